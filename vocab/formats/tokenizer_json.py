@@ -1,0 +1,114 @@
+"""Hugging Face's `tokenizers` library and its tokenizer.json files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..configs import apply_model_configs, apply_tokenizer_configs
+from ..errors import VocabularyError, require
+from ..model_files import ModelFiles, read_text
+from ..pieces import METASPACE, decode_byte_level, decode_text
+from ..table import TokenTable, read_once
+
+# These only join pieces or trim the ends of a whole text, so they leave each token's bytes alone.
+_NEUTRAL_DECODERS = ("Fuse", "Strip")
+
+
+def load(tokenizer: Any) -> TokenTable | None:
+    tokenizer = getattr(tokenizer, "_tokenizer", tokenizer)  # ByteLevelBPETokenizer and its kin are wrappers
+    if not hasattr(tokenizer, "get_added_tokens_decoder"):
+        return None
+    return read_once(read_tokenizer, tokenizer, fingerprint(tokenizer))
+
+
+def load_file(path: Path, files: ModelFiles) -> TokenTable:
+    tokenizers = require("tokenizers", "tokenizers")
+    text = read_text(path)
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(text)
+    except Exception as error:  # the library raises nothing more specific
+        raise VocabularyError(f"{path} is not a valid tokenizer.json: {error}") from error
+    table = read_tokenizer(tokenizer)
+    apply_tokenizer_configs(table, files, tokenizer.token_to_id)
+    apply_model_configs(table, files)
+    return table
+
+
+def read_tokenizer(tokenizer: Any) -> TokenTable:
+    """The tokens of a `tokenizers.Tokenizer`, which itself knows of no EOS."""
+    model = tokenizer.model
+    if type(model).__name__ == "WordPiece" or getattr(model, "continuing_subword_prefix", None):
+        raise VocabularyError(
+            "this is a WordPiece vocabulary: its spaces depend on neighbouring tokens, so text cannot be "
+            "rebuilt from token bytes; use the tokenizer of a generative model"
+        )
+    # Unigram shows its settings only by serialising itself.
+    settings = _state(model) if type(model).__name__ == "Unigram" else {}
+    byte_fallback = settings.get("byte_fallback") or getattr(model, "byte_fallback", False)
+    table = _decode(_pieces(tokenizer), _declared_steps(tokenizer), byte_fallback)
+
+    table.add_special(i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special)
+    unknown = getattr(model, "unk_token", None)
+    table.add_special([settings.get("unk_id"), unknown and tokenizer.token_to_id(unknown)])
+    table.add_special([(tokenizer.padding or {}).get("pad_id")])
+    return table
+
+
+def fingerprint(tokenizer: Any) -> object:
+    """A cheap value that changes when a live `tokenizers.Tokenizer` is edited."""
+    added = tokenizer.get_added_tokens_decoder()
+    special = tuple(token_id for token_id, token in added.items() if token.special)
+    return tokenizer.get_vocab_size(False), len(added), special, str(_declared_steps(tokenizer))
+
+
+def _pieces(tokenizer: Any) -> list[str]:
+    count = tokenizer.get_vocab_size(False)
+    pieces = list(map(tokenizer.id_to_token, range(count)))
+    # A gap means that some IDs lie past the count; only then is the slow `get_vocab` needed.
+    later_ids = tokenizer.get_vocab().values() if None in pieces else tokenizer.get_added_tokens_decoder()
+    pieces += map(tokenizer.id_to_token, range(count, max(later_ids, default=0) + 1))
+    while pieces and pieces[-1] is None:
+        pieces.pop()
+    return [piece or "" for piece in pieces]
+
+
+def _declared_steps(tokenizer: Any) -> list[dict[str, Any]]:
+    if tokenizer.decoder is not None:
+        return _flatten(_state(tokenizer.decoder), "decoders")
+    if tokenizer.pre_tokenizer is None:
+        return []
+    # With no decoder, the step that wrote the pieces says how to read them.
+    steps = _flatten(_state(tokenizer.pre_tokenizer), "pretokenizers")
+    return [step for step in steps if step["type"] in ("ByteLevel", "Metaspace")]
+
+
+def _decode(pieces: list[str], steps: list[dict[str, Any]], byte_fallback: bool) -> TokenTable:
+    steps = [step for step in steps if step["type"] not in _NEUTRAL_DECODERS]
+    if [step["type"] for step in steps] == ["ByteLevel"]:
+        return decode_byte_level(pieces)
+    replacements = []
+    for step in steps:
+        match step:
+            case {"type": "ByteFallback"}:
+                byte_fallback = True
+            case {"type": "Metaspace"}:
+                replacements.append((step.get("replacement", METASPACE[0]), " "))
+            case {"type": "Replace", "pattern": {"String": marker}, "content": text}:
+                replacements.append((marker, text))
+            case _:
+                raise VocabularyError(
+                    f"the decoder step {step} does not give each token fixed bytes; if you know them, "
+                    "build a Vocabulary from them directly"
+                )
+    return decode_text(pieces, replacements, byte_fallback)
+
+
+def _state(component: Any) -> dict[str, Any]:
+    try:
+        return dict(json.loads(component.__getstate__()))
+    except Exception as error:
+        raise VocabularyError(f"cannot read the tokenizer's custom {type(component).__name__}: {error}") from error
+
+
+def _flatten(step: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    return [leaf for child in step[key] for leaf in _flatten(child, key)] if key in step else [step]

@@ -1,0 +1,38 @@
+"""Run any LLM engine under a grammar: one exact byte vocabulary, one recoverable matcher."""
+
+from vocabridge.compiled import set_cache_size
+from vocabridge.constraint import Constraint
+from vocabridge.errors import (
+    BackendError,
+    Error,
+    GenerationError,
+    GrammarError,
+    MissingExtra,
+    TokenRejected,
+    UsageError,
+    VocabularyError,
+)
+from vocabridge.grammar import Grammar
+from vocabridge.loading import load_vocabulary
+from vocabridge.masks import allowed_ids, apply_mask
+from vocabridge.matcher import Matcher
+from vocabridge.vocab.vocabulary import Vocabulary
+
+__all__ = [
+    "BackendError",
+    "Constraint",
+    "Error",
+    "GenerationError",
+    "Grammar",
+    "GrammarError",
+    "Matcher",
+    "MissingExtra",
+    "TokenRejected",
+    "UsageError",
+    "Vocabulary",
+    "VocabularyError",
+    "allowed_ids",
+    "apply_mask",
+    "load_vocabulary",
+    "set_cache_size",
+]

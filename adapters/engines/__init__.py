@@ -1,0 +1,1 @@
+"""One module for each inference engine: its vocabulary loader and its hook."""

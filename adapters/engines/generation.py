@@ -1,0 +1,96 @@
+"""One sequence inside an engine. Hooks must never raise, so a failure here ends just this sequence."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+from vocabridge.errors import Error, GenerationError
+from vocabridge.masks import allowed_ids, mask_rows, with_tokens
+from vocabridge.matcher import Matcher
+
+# Finite even in float16, so it can be sampled, yet so low that a failed beam loses to any other.
+_FAILED_SCORE = -1e4
+
+
+class Generation:
+    """A matcher that records its first error instead of raising it, and from then on allows only EOS."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self.matcher = matcher
+        self.error: Error | None = None
+        self._surplus = 0  # tokens that the engine reported after the sequence had ended or failed
+
+    @property
+    def text(self) -> str:
+        return self.matcher.text
+
+    @property
+    def length(self) -> int:
+        """How many tokens the engine has reported."""
+        return self.matcher.position + self._surplus
+
+    @property
+    def has_ended(self) -> bool:
+        return self.error is not None or self.matcher.is_finished
+
+    def result(self) -> Any:
+        """The parsed value. Raises the error if the sequence failed, or `GenerationError` if it was cut off."""
+        if self.error:
+            raise self.error
+        return self.matcher.result()
+
+    def feed(self, token_id: int) -> None:
+        if not self.has_ended:
+            try:
+                self.matcher.accept_token(token_id)
+                return
+            except Error as error:
+                self.error = error
+        self._surplus += 1
+
+    def rollback(self, count: int) -> None:
+        """Forget the last tokens. An error goes with them, and so does one found at the new end."""
+        self.matcher.rollback(max(0, count - self._surplus))
+        self._surplus = max(0, self._surplus - count)
+        if not self._surplus:
+            self.error = None
+
+    def fail(self, error: Error) -> None:
+        self.error = self.error or error
+
+    def fork(self) -> "Generation":
+        fork = copy(self)
+        fork.matcher = self.matcher.fork()
+        return fork
+
+    def packed_mask(self) -> bytes:
+        """Never empty."""
+        if not self.has_ended:
+            try:
+                return self.matcher.packed_mask()
+            except Error as error:
+                self.error = error
+        return self.ending_mask()
+
+    def ending_mask(self) -> bytes:
+        eos_ids, mask = self.matcher.eos_ids, self.matcher.eos_mask
+        if self._surplus < 2:
+            return mask
+        # The engine does not stop at the EOS that the model prefers, so each of them is offered in turn.
+        return with_tokens(bytes(len(mask)), [eos_ids[self._surplus % len(eos_ids)]])
+
+    def banned_by_engine(self) -> None:
+        """Every allowed token is ruled out by something else. That is fine only if the text is complete."""
+        if not self.has_ended and not self.matcher.can_stop:
+            self.fail(GenerationError(f"other sampling settings banned every token that fits after {self.text!r}"))
+
+
+def restrict(logits: Any, generations: Sequence[Generation | None]) -> None:
+    """Mask each row of 2-D logits. One that would hold only -inf, and so sample junk, gets its EOS back."""
+    masks = [generation.packed_mask() if generation else None for generation in generations]
+    emptied = mask_rows(logits, masks, find_empty=True)
+    for row, generation in enumerate(generations):
+        if generation and (generation.error or row in emptied):
+            generation.banned_by_engine()
+            eos_ids = [i for i in allowed_ids(generation.ending_mask()).tolist() if i < logits.shape[-1]]
+            logits[row, eos_ids] = _FAILED_SCORE if generation.error else 0.0

@@ -1,0 +1,12 @@
+"""Formatron on current Pydantic. Once this is imported, Formatron's own modules import too."""
+
+import typing
+from unittest import mock
+
+from vocabridge.vocab.errors import require
+
+# Formatron reads the standard typing module through `pydantic.typing`, which no longer exports its names.
+with mock.patch.dict(vars(require("pydantic", "formatron")), typing=typing):
+    FormatterBuilder = require("formatron.formatter", "formatron").FormatterBuilder
+
+__all__ = ["FormatterBuilder"]

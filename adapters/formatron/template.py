@@ -1,0 +1,85 @@
+"""A snapshot of a Formatron builder: its KBNF grammar, and the captures of a text that matches it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from formatron.extractor import ChoiceExtractor, LiteralExtractor, SubstringExtractor
+from formatron.formats.json import JsonExtractor
+from formatron.formats.regex import RegexComplementExtractor, RegexExtractor
+from formatron.formatter import FormatterBuilder
+
+from vocabridge.errors import GrammarError
+from vocabridge.formatron import parts
+
+
+@dataclass(frozen=True)
+class Template:
+    kbnf: str
+    sequence: tuple[parts.Part, ...]
+    capture_names: tuple[str | None, ...]
+
+    @classmethod
+    def from_builder(cls, builder: Any) -> "Template":
+        if not isinstance(builder, FormatterBuilder):
+            raise GrammarError(f"expected a FormatterBuilder, not a {type(builder).__name__}")
+        if not builder._extractors:
+            raise GrammarError("the FormatterBuilder is empty; add to it with append_str or append_line")
+        sequence = tuple(map(_part, builder._extractors))
+        rules = [f"start ::= {' '.join(part.kbnf() for part in sequence)};"]
+        registered = {name: _part(extractor) for name, extractor in builder._nonterminal_to_extractor.items()}
+        has_custom = any(isinstance(part, parts.Custom) for part in registered.values())
+        for name, part in registered.items():
+            if isinstance(part, parts.Custom | parts.Json):
+                rules.append(builder._nonterminal_to_extractor[name].kbnf_definition)
+            elif has_custom:
+                # Only a custom rule can use these names, and they differ between equal builders,
+                # which would defeat the cache.
+                rules.append(f"{name} ::= {part.kbnf()};")
+        return cls("\n".join(rules), sequence, tuple(extractor.capture_name for extractor in builder._extractors))
+
+    def __call__(self, text: str) -> dict[str, Any]:
+        """The captures: each named part's value, or a list of them if the part was used more than once."""
+        found: dict[str, list[Any]] = {}
+        for name, value in zip(self.capture_names, self._split(text), strict=True):
+            if name:
+                found.setdefault(name, []).append(value)
+        return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
+
+    def _split(self, text: str) -> list[Any]:
+        """A value for each part, such that together they cover the text. Backtracks where greed would not."""
+        values: list[Any] = [None] * len(self.sequence)
+        tried = set()
+        stack = [(0, self.sequence[0].readings(text))]
+        while stack:
+            start, readings = stack[-1]
+            if (reading := next(readings, None)) is None:
+                stack.pop()
+                continue
+            done, end = len(stack), start + reading[0]
+            values[done - 1] = reading[1]
+            if done == len(self.sequence):
+                if end == len(text):
+                    return values
+            elif (done, end) not in tried:
+                tried.add((done, end))
+                stack.append((end, self.sequence[done].readings(text[end:])))
+        raise ValueError("the template's extractors cannot account for the whole text")
+
+
+def _part(extractor: Any) -> parts.Part:
+    kind = type(extractor)  # a subclass may capture differently, so it counts as custom
+    if kind is LiteralExtractor:
+        return parts.Literal(extractor._literal)
+    if kind is RegexExtractor:
+        return parts.Regex(extractor._regex)
+    if kind is RegexComplementExtractor:
+        return parts.Complement(extractor._regex)
+    if kind is SubstringExtractor:
+        return parts.Substring(extractor._string, extractor.extract_empty_substring)
+    if kind is ChoiceExtractor:
+        return parts.Choice(tuple(map(_part, extractor._choices)))
+    if kind is JsonExtractor:
+        schema = extractor._to_object.__closure__[0].cell_contents  # Formatron keeps it nowhere else
+        return parts.Json(extractor.nonterminal, getattr(schema, "from_json", json.loads))
+    return parts.Custom(extractor)

@@ -1,0 +1,216 @@
+"""One sequence's progress through a constraint."""
+
+import operator
+from collections.abc import Callable, Iterable
+from copy import copy
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocabridge.compiled import CompiledGrammar
+from vocabridge.cursor import Cursor
+from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError
+from vocabridge.forcing import forced_tokens
+from vocabridge.gates import Gate
+from vocabridge.masks import as_array, with_tokens
+
+
+class Matcher:
+    """Says which tokens may come next, and accepts them one by one. Get one from `Constraint.matcher`.
+
+    A mask bit is set exactly when `validate` counts the token, and exactly when `accept_token` takes it.
+    Any thread may use a matcher, but only one at a time.
+    """
+
+    def __init__(
+        self, compiled: CompiledGrammar, parse: Callable[[str], Any], stop_ids: tuple[int, ...], gate: Gate | None
+    ) -> None:
+        self.vocab = compiled.vocab
+        self._stop_ids = tuple(token_id for token_id in stop_ids if token_id not in self.vocab.eos_ids)
+        self.eos_ids = self.vocab.eos_ids + self._stop_ids
+        self.eos_mask = with_tokens(compiled.eos_mask, self._stop_ids) if self._stop_ids else compiled.eos_mask
+        self._empty_mask = compiled.empty_mask
+        self._parse = parse
+        self._gate = gate
+        self._cursor = Cursor(compiled)
+        self._mask: bytes | None = None
+        self._bans: dict[int, frozenset[int]] = {}  # by position: tokens that the backend failed on
+        # Accepted tokens fall into three spans: those at the gate, those in the grammar, and EOS tokens.
+        self._position = 0
+        self._tails = [b""]  # the gate's state before each token that it saw
+        self._opened_at: int | None = None if gate else 0
+        self._carried = 0  # tokens in the cursor that came from the one that opened the gate
+        self._finished_at: int | None = None
+
+    @property
+    def position(self) -> int:
+        """How many tokens have been accepted."""
+        return self._position
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether the text so far is a complete match."""
+        return self._opened_at is not None and self._cursor.can_stop()
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether an EOS has been accepted."""
+        return self._finished_at is not None
+
+    @property
+    def text(self) -> str:
+        """The constrained text so far. A character whose bytes are incomplete shows as U+FFFD."""
+        ids = self._cursor.tokens
+        if self.is_finished and ids and ids[-1] in self.eos_ids:  # the grammar named this EOS
+            ids = ids[:-1]
+        return b"".join(map(self.vocab.tokens.__getitem__, ids)).decode(errors="replace")
+
+    def result(self) -> Any:
+        """The parsed text: JSON, a Pydantic instance, Formatron captures or a str."""
+        if not self.can_stop:
+            raise GenerationError(f"the text is incomplete after {self._position} tokens: {self.text[-80:]!r}")
+        try:
+            return self._parse(self.text)
+        except Exception as error:  # validators and extractors are the user's code
+            raise GenerationError(f"the text matches the grammar but cannot be parsed: {error}") from error
+
+    def mask(self) -> NDArray[np.int32]:
+        """The tokens that may come next: bit `i & 31` of word `i >> 5`. The array is the caller's to keep.
+
+        Raises `BackendError` at a dead end, where the vocabulary has no token that the grammar could take.
+        """
+        return as_array(self.packed_mask())
+
+    def packed_mask(self) -> bytes:
+        """`mask()` as immutable bytes, without a copy."""
+        mask = self._mask or self._compute_mask()
+        if mask == self._empty_mask:
+            raise BackendError(f"dead end: no token can continue {self.text[-80:]!r}; roll back or reset")
+        return mask
+
+    def accept_token(self, token_id: SupportsIndex) -> None:
+        """Move past a token, or raise `TokenRejected` and change nothing."""
+        try:
+            token_id = operator.index(token_id)
+        except TypeError:
+            raise UsageError(f"a token ID must be an int, not {token_id!r}") from None
+        mask = self._mask or self._compute_mask()
+        if not (0 <= token_id < self.vocab.size and mask[token_id >> 3] >> (token_id & 7) & 1):
+            raise self._rejection(token_id, self._why_not(token_id))
+        try:
+            if token_id in self.eos_ids:
+                self._accept_eos(token_id)
+            elif self._opened_at is None:
+                self._accept_at_gate(token_id)
+            else:
+                self._cursor.push(token_id)
+        except BackendError as error:
+            self._bans[self._position] = self._bans.get(self._position, frozenset()) | {token_id}
+            self._rewind(self._position)
+            raise self._rejection(token_id, str(error)) from error
+        self._position += 1
+        self._mask = None
+
+    def validate(self, token_ids: Iterable[SupportsIndex]) -> int:
+        """How many of these tokens could be accepted in a row. Changes nothing."""
+        start, mask = self._position, self._mask
+        try:
+            for token_id in token_ids:
+                self.accept_token(token_id)
+        except TokenRejected:
+            pass
+        finally:
+            count = self._position - start
+            if count:
+                self._rewind(start)
+                self._mask = mask
+        return count
+
+    def rollback(self, count: int) -> None:
+        """Undo the last `count` accepted tokens, EOS included."""
+        if not 0 <= count <= self._position:
+            raise UsageError(f"cannot roll back {count} tokens: {self._position} have been accepted")
+        if count:
+            self._rewind(self._position - count)
+
+    def reset(self) -> None:
+        """Go back to the start."""
+        self._bans.clear()
+        self._rewind(0)
+
+    def fork(self) -> "Matcher":
+        """An independent matcher at the same place."""
+        fork = object.__new__(type(self))
+        vars(fork).update(vars(self), _cursor=self._cursor.fork(), _bans=copy(self._bans), _tails=copy(self._tails))
+        return fork
+
+    __copy__ = fork
+
+    def forced_tokens(self) -> list[int]:
+        """Tokens for text that must come next, which an engine can append without sampling. Changes nothing."""
+        return [] if self._opened_at is None else forced_tokens(self)
+
+    def _compute_mask(self) -> bytes:
+        if self._finished_at is not None:
+            mask = self.eos_mask
+        elif self._gate and self._opened_at is None:
+            mask = self._gate.mask(self._tails[-1])
+        else:
+            mask = self._cursor.mask()
+        if self._stop_ids:
+            mask = with_tokens(mask, self._stop_ids, allowed=self.can_stop)
+        if self._position in self._bans:
+            mask = with_tokens(mask, self._bans[self._position], allowed=False)
+        self._mask = mask
+        return mask
+
+    def _accept_eos(self, token_id: int) -> None:
+        if self._opened_at is None:
+            self._accept_at_gate(token_id)
+        elif not self._cursor.can_stop():
+            self._cursor.push(token_id)  # the grammar names this EOS
+        if self._finished_at is None and self.can_stop:
+            self._finished_at = self._position
+
+    def _accept_at_gate(self, token_id: int) -> None:
+        assert self._gate
+        outcome = self._gate.step(self._tails[-1], token_id)
+        if isinstance(outcome, bytes):
+            self._tails.append(outcome)
+            return
+        for carried in outcome:
+            self._cursor.push(carried)
+        self._opened_at, self._carried = self._position + 1, len(outcome)
+
+    def _rewind(self, position: int) -> None:
+        self._position, self._mask = position, None
+        if self._finished_at is not None and position <= self._finished_at:
+            self._finished_at = None
+        if self._opened_at is None or position < self._opened_at:
+            self._opened_at, self._carried = None, 0
+            del self._tails[position + 1 :]
+            self._cursor.truncate(0)
+        else:
+            self._cursor.truncate(self._carried + position - self._opened_at)
+        if self._bans:  # later ones belong to text that is now gone
+            self._bans = {at: banned for at, banned in self._bans.items() if at <= position}
+
+    def _why_not(self, token_id: int) -> str:
+        if not 0 <= token_id < self.vocab.size:
+            return f"the ID is out of range for {self.vocab.size} logits"
+        if self.is_finished:
+            return "the sequence has already ended"
+        if token_id in self.eos_ids:
+            return "EOS is not allowed before the text is complete"
+        if not self.vocab.is_used[token_id]:
+            return "the ID is unused"
+        if not self.vocab.is_text[token_id]:
+            return "special tokens are not text"
+        if token_id in self._bans.get(self._position, ()):
+            return "the backend failed on it here"
+        return "the grammar does not allow it here"
+
+    def _rejection(self, token_id: int, reason: str) -> TokenRejected:
+        token = self.vocab.tokens[token_id] if 0 <= token_id < len(self.vocab) else b""
+        return TokenRejected(token_id, token, self._position, reason)

@@ -1,0 +1,9 @@
+from vocabridge.conformance.backend import BackendConformance
+
+
+class TestKbnf(BackendConformance):
+    backend = "kbnf"
+
+
+class TestLlguidance(BackendConformance):
+    backend = "llguidance"

@@ -1,0 +1,95 @@
+import json
+
+import llguidance
+import pytest
+
+import vocabridge as vb
+from vocabridge.backends.llguidance import engine_vocabulary
+from vocabridge.conformance.backend import CONTROL, EOS, OTHER_EOS, PAD, VOCAB, accept, allowed, token
+
+
+def matcher_for(grammar):
+    return vb.Constraint(grammar, VOCAB).matcher()
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        vb.Grammar.lark('// a list\nstart: ITEM ("," ITEM)*\nITEM: /[x-z]+/ // no newline at the end'),
+        vb.Grammar.lark('\ufeff// a list\r\nstart: ITEM ("," ITEM)*\r\nITEM: /[x-z]+/\r\n'),
+        vb.Grammar.gbnf('# a list\nroot ::= item ("," item)*\nitem ::= [x-z]+'),
+        vb.Grammar.gbnf('\ufeff# a list\r\nroot ::= item ("," item)*\r\nitem ::= [x-z]+\r\n'),
+    ],
+)
+def test_context_free_grammars(grammar):
+    matcher = accept(matcher_for(grammar), *b"xy,")
+    assert allowed(matcher) == {*b"xyz", token(b"x")}
+    assert accept(matcher, ord("z"), EOS).result() == "xy,z"
+
+
+def test_a_json_string_takes_duplicates_but_no_special_tokens():
+    ids = allowed(accept(matcher_for(vb.Grammar.json_schema({"type": "string"})), ord('"')))
+    assert ids >= {ord("x"), token(b"x")}
+    assert not ids & {PAD, CONTROL, EOS}
+
+
+def test_a_forced_json_key_takes_duplicates():
+    schema = {"type": "object", "properties": {"x": {}}, "required": ["x"], "additionalProperties": False}
+    assert allowed(accept(matcher_for(vb.Grammar.json_schema(schema)), *b'{"')) == {ord("x"), token(b"x")}
+
+
+def test_a_finished_boolean_allows_only_eos():
+    matcher = accept(matcher_for(vb.Grammar.json_schema({"type": "boolean"})), *b"true")
+    assert allowed(matcher) == allowed(matcher) == {EOS, OTHER_EOS}
+    assert matcher.result() is True
+
+
+@pytest.mark.parametrize("limit", [0, 1, 8])
+@pytest.mark.parametrize("before", [b"{", b'{"a"', b'{"a":', b'{"a":1', b'{"a":[1,'])
+def test_whitespace_is_bounded(limit, before):
+    matcher = accept(matcher_for(vb.Grammar.json_schema({"type": "object"}, max_whitespace=limit)), *before)
+    assert matcher.validate(b" \n" * 9) == limit
+
+
+def test_whitespace_in_strings_is_free():
+    text = json.dumps({"a": " " * 20}, separators=(",", ":"))
+    assert accept(matcher_for(vb.Grammar.json_schema({}, max_whitespace=0)), *text.encode()).can_stop
+
+
+def test_lark_can_name_a_special_token():
+    matcher = matcher_for(vb.Grammar.lark('start: "a" <end> /[a-c]/'))
+    assert allowed(accept(matcher, ord("a"))) == {CONTROL}
+    assert accept(matcher, CONTROL, ord("b"), EOS).result() == "a<end>b"
+
+
+def test_lark_can_name_one_eos_at_one_place():
+    matcher = accept(matcher_for(vb.Grammar.lark('start: "a" <|end|> | "ac"')), ord("a"))
+    assert allowed(matcher) == {OTHER_EOS, ord("c")}
+    assert accept(matcher, OTHER_EOS).is_finished
+    assert matcher.result() == "a"
+    matcher.rollback(1)
+    assert allowed(matcher) == {OTHER_EOS, ord("c")}
+
+
+@pytest.mark.parametrize(
+    ("grammar", "cause"),
+    [
+        (vb.Grammar.lark("start: missing"), "missing"),
+        (vb.Grammar.lark("start: <|nothing|>"), "nothing"),
+        (vb.Grammar.gbnf("root ::= missing"), "missing"),
+        (vb.Grammar.json_schema({"type": "nope"}), "nope"),
+        (vb.Grammar.json_schema(False), "(?i)unsatisfiable"),
+        (vb.Grammar.json_schema({"uniqueItems": True, "x-guidance": {"lenient": True}}), "uniqueItems"),
+        (vb.Grammar.kbnf('start ::= "a";'), "backend='kbnf'"),
+    ],
+)
+def test_bad_grammars_name_their_cause(grammar, cause):
+    with pytest.raises(vb.GrammarError, match=cause):
+        vb.Constraint(grammar, VOCAB, "llguidance")
+
+
+def test_the_engine_vocabulary_drives_bare_llguidance():
+    tokenizer = engine_vocabulary(VOCAB)
+    assert (tokenizer.vocab_size, tokenizer.eos_tokens) == (VOCAB.size, [EOS, OTHER_EOS])
+    matcher = llguidance.LLMatcher(tokenizer, llguidance.grammar_from("regex", "name="))
+    assert matcher.compute_ff_tokens() == [token(b"name"), ord("=")]

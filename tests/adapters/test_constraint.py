@@ -1,0 +1,120 @@
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pydantic
+import pytest
+
+import vocabridge as vb
+from vocabridge.backends import BACKENDS
+from vocabridge.conformance.backend import EOS, UNUSED, VOCAB, accept
+
+
+class Even(pydantic.BaseModel):
+    n: int
+
+    @pydantic.field_validator("n")
+    @classmethod
+    def is_even(cls, n):
+        assert n % 2 == 0, "odd"
+        return n
+
+
+def matcher_for(grammar):
+    return vb.Constraint(grammar, VOCAB).matcher()
+
+
+@pytest.mark.parametrize("schema", [Even.model_json_schema(), '\ufeff{\r\n"type": "object"}', True])
+def test_json_results_are_parsed(schema):
+    assert accept(matcher_for(vb.Grammar.json_schema(schema)), *b'{"n": 2}').result() == {"n": 2}
+
+
+def test_a_pydantic_result_survives_pickling_and_runs_validators():
+    grammar = pickle.loads(pickle.dumps(vb.Grammar.json_schema(Even)))
+    assert accept(matcher_for(grammar), *b'{"n": 2}').result() == Even(n=2)
+    with pytest.raises(vb.GenerationError, match="odd"):
+        accept(matcher_for(grammar), *b'{"n": 3}').result()
+
+
+@pytest.mark.parametrize(
+    ("build", "argument"),
+    [
+        (vb.Grammar.json_schema, "{"),
+        (vb.Grammar.json_schema, "[]"),
+        (vb.Grammar.json_schema, {"const": float("nan")}),
+        (vb.Grammar.json_schema, {"const": {1}}),
+        (vb.Grammar.json_schema, int),
+        (vb.Grammar.choice, []),
+        (vb.Grammar.choice, "abc"),
+        (vb.Grammar.choice, [1]),
+        (vb.Grammar.regex, b"a"),
+        (vb.Grammar.formatron, "start"),
+        (matcher_for, "a+"),
+    ],
+)
+def test_malformed_grammars_are_refused(build, argument):
+    with pytest.raises(vb.GrammarError):
+        build(argument)
+
+
+def test_bad_arguments_are_named():
+    constraint = vb.Constraint(vb.Grammar.regex("a"), VOCAB)
+    with pytest.raises(vb.BackendError, match="'kbnf', 'llguidance'"):
+        vb.Constraint(constraint.grammar, VOCAB, "xgrammar")
+    with pytest.raises(vb.VocabularyError, match="stop_ids"):
+        constraint.matcher(stop_ids=300)
+    with pytest.raises(vb.UsageError, match="roll back 1"):
+        constraint.matcher().rollback(1)
+    with pytest.raises(vb.UsageError, match="int"):
+        constraint.matcher().accept_token("a")
+    for marker in ("", EOS, UNUSED, -1):
+        with pytest.raises(vb.UsageError, match="start_after"):
+            constraint.matcher(start_after=marker)
+
+
+def test_numpy_integers_are_token_ids():
+    assert accept(matcher_for(vb.Grammar.regex("ac")), *np.array([97, 99], np.int32)).text == "ac"
+
+
+def test_values_are_immutable():
+    constraint = vb.Constraint(vb.Grammar.regex("a"), VOCAB)
+    for value, name in [(constraint, "backend"), (constraint.grammar, "source"), (VOCAB, "eos_ids")]:
+        with pytest.raises(AttributeError):
+            setattr(value, name, None)
+
+
+def test_the_cache_is_shared_and_bounded():
+    compiled = []
+
+    def spy(grammar, vocab):
+        new_parser = BACKENDS["llguidance"](grammar, vocab)
+        compiled.append(weakref.ref(new_parser))
+        return new_parser
+
+    def constraint(number):
+        return vb.Constraint(vb.Grammar.json_schema({"const": number}), VOCAB, "spy")
+
+    BACKENDS.register("spy", spy)
+    vb.set_cache_size(4)
+    try:
+        evicted = constraint(0).matcher()
+        for number in [*range(100), 99, 96]:
+            constraint(number).matcher().mask()
+        gc.collect()
+        assert len(compiled) == 100
+        assert [number for number, ref in enumerate(compiled) if ref()] == [0, 96, 97, 98, 99]
+        assert accept(evicted, ord("0")).result() == 0
+    finally:
+        vb.set_cache_size(32)
+
+
+def test_sequences_at_one_state_share_its_mask():
+    first, second = (accept(matcher_for(vb.Grammar.regex("shared[a-z]+")), *b"shared") for _ in range(2))
+    assert first.packed_mask() is second.packed_mask()
+
+
+def test_rollback_past_what_the_state_cache_remembers():
+    matcher = accept(matcher_for(vb.Grammar.regex("(ac)+")), *b"ac" * 1500)
+    matcher.rollback(2996)
+    assert matcher.result() == "acac"

@@ -1,0 +1,128 @@
+"""Real backends, wrapped so that they lie, panic or corrupt themselves."""
+
+import pickle
+from itertools import count
+
+import pytest
+
+import vocabridge as vb
+from vocabridge.backends import BACKENDS, Parser
+from vocabridge.conformance.backend import EOS, OTHER_EOS, PAD, VOCAB, accept, allowed, token
+from vocabridge.masks import with_tokens
+
+names = count()
+
+
+class Panic(BaseException):
+    """Like a Rust panic, this is not an Exception."""
+
+
+class Faulty(Parser):
+    def __init__(self, real, lies, before):
+        self.real, self.lies, self.before = real, lies, before
+
+    def mask(self):
+        self.before("mask", None)
+        return with_tokens(self.real.mask(), self.lies)
+
+    def accept(self, token_id):
+        accepted = self.real.accept(token_id)
+        self.before("return", token_id)
+        return accepted
+
+    def can_stop(self):
+        return self.real.can_stop()
+
+    def rollback(self, count):
+        self.before("rollback", None)
+        return self.real.rollback(count)
+
+    def fork(self):
+        self.before("fork", None)
+
+
+@pytest.fixture(params=["kbnf", "llguidance"])
+def faulty(request):
+    def matcher(pattern, lies=(), before=lambda call, token_id: None):
+        def compile_grammar(grammar, vocab):
+            new_parser = BACKENDS[request.param](grammar, vocab)
+            return lambda: Faulty(new_parser(), lies, before)
+
+        BACKENDS.register(name := f"faulty-{next(names)}", compile_grammar)
+        return vb.Constraint(vb.Grammar.regex(pattern), VOCAB, name).matcher()
+
+    return matcher
+
+
+def raising(error, *calls, times=None):
+    raised = count()
+
+    def before(*call):
+        if call in calls and (times is None or next(raised) < times):
+            raise error
+
+    return before
+
+
+def test_a_token_that_the_mask_lied_about_is_banned_there_only(faulty):
+    bx = token(b"bx")
+    matcher = accept(faulty("abbx", lies=[bx]), ord("a"))
+    assert bx in vb.allowed_ids(matcher.mask())
+    with pytest.raises(vb.TokenRejected, match="its own mask"):
+        matcher.accept_token(bx)
+    assert allowed(matcher) == {ord("b")}
+    assert accept(matcher, ord("b"), bx, EOS).result() == "abbx"
+
+
+def test_validate_finds_a_lie_too(faulty):
+    matcher = faulty("ab", lies=[token(b"bx")])
+    assert matcher.validate([ord("a"), token(b"bx")]) == 1
+    assert accept(matcher, *b"ab").can_stop
+
+
+def test_lies_about_special_tokens_and_padding_never_show(faulty):
+    assert allowed(faulty("a", lies=[PAD, EOS, VOCAB.size - 1])) == {ord("a")}
+
+
+def test_a_panic_on_a_token_bans_it(faulty):
+    matcher = accept(faulty("a[bc]", before=raising(Panic("boom"), ("return", ord("b")))), ord("a"))
+    with pytest.raises(vb.TokenRejected, match="boom"):
+        matcher.accept_token(ord("b"))
+    assert allowed(matcher) == {ord("c")}
+    assert allowed(accept(matcher, ord("c"))) == {EOS, OTHER_EOS}
+
+
+def test_one_panic_in_a_mask_goes_unnoticed(faulty):
+    assert allowed(faulty("a", before=raising(Panic(), ("mask", None), times=1))) == {ord("a")}
+
+
+def test_a_mask_that_always_panics_is_a_backend_error(faulty):
+    with pytest.raises(vb.BackendError, match="boom"):
+        faulty("a", before=raising(Panic("boom"), ("mask", None))).mask()
+
+
+def test_panics_in_rollback_and_fork_go_unnoticed(faulty):
+    matcher = accept(faulty("a(bc|de)", before=raising(Panic(), ("rollback", None), ("fork", None))), *b"ab")
+    assert accept(matcher.fork(), ord("c")).result() == "abc"
+    matcher.rollback(1)
+    assert accept(matcher, *b"de").result() == "ade"
+
+
+def test_an_interrupt_gets_through_and_breaks_nothing(faulty):
+    matcher = faulty("ac", before=raising(KeyboardInterrupt(), ("return", ord("a")), times=1))
+    with pytest.raises(KeyboardInterrupt):
+        matcher.accept_token(ord("a"))
+    assert accept(matcher, *b"ac").result() == "ac"
+
+
+def test_a_panic_while_compiling_is_a_grammar_error():
+    BACKENDS.register("panics", lambda grammar, vocab: raising(Panic("boom"), ())())
+    with pytest.raises(vb.GrammarError, match="boom"):
+        vb.Constraint(vb.Grammar.regex("a"), VOCAB, "panics")
+
+
+def test_a_rejection_carries_its_facts_between_processes():
+    with pytest.raises(ValueError, match="special") as rejected:
+        vb.Constraint(vb.Grammar.regex("a"), VOCAB).matcher().accept_token(PAD)
+    copy = pickle.loads(pickle.dumps(rejected.value))
+    assert (copy.token_id, copy.token_bytes, copy.position) == (PAD, b"[PAD]", 0)

@@ -1,0 +1,122 @@
+"""Import ExLlamaV2 and ExLlamaV3 without a GPU. Their compiled kernels are replaced; their Python is real."""
+
+import importlib.machinery
+import importlib.util
+import itertools
+import os
+import sys
+import types
+from functools import cache
+from os.path import commonpath
+from unittest import mock
+
+import numpy as np
+import torch
+
+
+def partial_strings_match(text, offsets, table):
+    """Where one of the strings starts in the text, -2 if the text ends inside one, or else -1."""
+    text, table = bytes(text).decode("utf-32-le"), bytes(table)
+    cuts = np.frombuffer(bytes(offsets), np.uint32).tolist()
+    needles = [table[start:end].decode("utf-32-le") for start, end in itertools.pairwise(cuts)]
+    if found := [text.find(needle) for needle in needles if needle in text]:
+        return min(found)
+    return -2 if any(text.endswith(needle[:k]) for needle in needles for k in range(1, len(needle))) else -1
+
+
+def count_match(first, second, limit):
+    return len(commonpath([first[0, :limit].tolist(), second[0].tolist()]))
+
+
+def logit_filter_exclusive(keep, rows):
+    for row, ids in zip(keep.numpy(), rows, strict=True):
+        assert ids == sorted(ids)  # the real kernel merges two sorted lists
+        row &= np.isin(np.arange(len(row)), ids)
+
+
+def sample_basic(logits, temperature, top_k, _p, _a, _m, _t, _y, point, tokens, probs, _kp, _kt, keep, *_):
+    scores = logits[:, 0] if keep.is_meta else logits[:, 0].masked_fill(~keep, -torch.inf)
+    distribution = torch.softmax(scores / max(temperature, 0.01), -1)
+    cumulative = distribution.double().cumsum(-1)
+    tokens[:] = (scores if top_k == 1 else (cumulative > point * cumulative[:, -1:]).int()).argmax(-1, keepdim=True)
+    probs[:] = distribution.gather(-1, tokens)
+    return []
+
+
+def generator_stage_decode(arena, width, blocks, positions, rope, batch_ids, sequences, pages, offsets):
+    for row, (sequence, page, offset) in enumerate(zip(sequences, pages, offsets, strict=False)):
+        batch_ids[row, 0] = page[0, offset] = sequence[0, positions[row]]
+
+
+def apply_logit_bitmask(source, target, words):
+    bits = np.unpackbits(words.numpy().view(np.uint8), axis=-1, count=source.shape[1], bitorder="little")
+    target.copy_(source.masked_fill(torch.from_numpy(bits == 0), -torch.inf))
+
+
+class Kernels(types.ModuleType):
+    """Kernels are looked up at import time, so a missing one fails only when it is called."""
+
+    def __init__(self, name, *functions, **named):
+        super().__init__(name)
+        vars(self).update({function.__name__: function for function in functions}, **named)
+        # ExLlamaV3 starts a compile unless the module looks like a binary extension.
+        origin = name + importlib.machinery.EXTENSION_SUFFIXES[0]
+        self.__spec__ = importlib.machinery.ModuleSpec(name, object(), origin=origin)
+        sys.modules[name] = self
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return mock.Mock(side_effect=NotImplementedError(f"{self.__name__}.{name} needs a GPU"))
+
+
+@cache
+def import_v2():
+    Kernels(
+        "exllamav2_ext",
+        sample_basic,
+        logit_filter_exclusive,
+        partial_strings_match,
+        count_match,
+        fast_fill_cpu_ones_bool=lambda tensor: tensor.numpy().fill(True),
+        fast_fadd_cpu=torch.Tensor.add_,
+        apply_rep_penalty=lambda *_: None,
+    )
+    return importlib.import_module("exllamav2")
+
+
+@cache
+def import_v3():
+    os.environ["EXL3_FUSED_SAMPLER"] = "0"
+    Kernels(
+        "exllamav3_ext",
+        generator_stage_decode,
+        apply_logit_bitmask,
+        partial_strings_match,
+        count_match_tensor=count_match,
+        exl3_moe_cpu_core_order=lambda: ([], 1),
+        exl3_moe_cpu_set_memops=lambda *_: None,
+    )
+    importlib.import_module("torch.utils.cpp_extension")  # torch must not see the stand-in for Triton
+    parts = ["", ".language", ".language.extra", ".language.extra.libdevice", ".runtime"]
+    missing = [] if importlib.util.find_spec("triton") else [f"triton{part}" for part in parts]
+    sys.modules.update({name: mock.MagicMock(__version__="3.6.0") for name in missing})
+    try:
+        importlib.import_module("exllamav3.architecture.architectures")
+    finally:
+        for name in missing:
+            del sys.modules[name]
+    return importlib.import_module("exllamav3")
+
+
+def v2_tokenizer(folder):
+    exllamav2 = import_v2()
+    config = exllamav2.ExLlamaV2Config()
+    config.model_dir = str(folder)
+    config.prepare(no_tensors=True)
+    return exllamav2.ExLlamaV2Tokenizer(config)
+
+
+def v3_tokenizer(folder):
+    exllamav3 = import_v3()
+    return exllamav3.Tokenizer.from_config(exllamav3.Config.from_directory(str(folder)))

@@ -16,6 +16,7 @@ from vocabridge.grammar import Grammar
 from vocabridge.loading import load_vocabulary
 from vocabridge.masks import allowed_ids, apply_mask
 from vocabridge.matcher import Matcher
+from vocabridge.prompts import encode_chat, encode_prompt
 from vocabridge.vocab.vocabulary import Vocabulary
 
 __all__ = [
@@ -33,6 +34,8 @@ __all__ = [
     "VocabularyError",
     "allowed_ids",
     "apply_mask",
+    "encode_chat",
+    "encode_prompt",
     "load_vocabulary",
     "set_cache_size",
 ]

@@ -10,6 +10,10 @@ from .errors import VocabularyError
 from .table import TokenTable
 
 METASPACE = ("▁", " ")
+WORDPIECE_REFUSAL = (
+    "this is a WordPiece vocabulary: its spaces depend on neighbouring tokens, so text cannot be "
+    "rebuilt from token bytes; use the tokenizer of a generative model"
+)
 
 _BYTE_PIECE = re.compile(rb"<0x([0-9A-Fa-f]{2})>")
 _BOUNDARY = "\uffff"  # a non-character, which keeps pieces apart while they are decoded as one string

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, SupportsIndex
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import VocabularyError
+from .prompt_rule import PromptRule
 
 TokenIds = SupportsIndex | Iterable[SupportsIndex]
 
@@ -32,6 +33,7 @@ class Vocabulary:
     `size` is the width of the model's logits, which may be more or less than the number of tokens.
     `fallback_ids` are tokens such as `<0x41>`, which give way to an ordinary token with the same bytes.
     `eos_ids` may map each ID to a note on where it came from, which is kept in `eos_origins`.
+    `prompt_rule` says what the model expects around a prompt; it plays no part in matching or equality.
     """
 
     tokens: tuple[bytes, ...]
@@ -41,6 +43,7 @@ class Vocabulary:
     fallback_ids: frozenset[int]
     size: int
     encoding: str
+    prompt_rule: PromptRule = field(compare=False)
 
     def __init__(
         self,
@@ -51,6 +54,7 @@ class Vocabulary:
         *,
         fallback_ids: TokenIds = (),
         encoding: str = "bytes",
+        prompt_rule: PromptRule | None = None,
     ) -> None:
         tokens = tuple(tokens)
         if set(map(type, tokens)) != {bytes}:
@@ -72,6 +76,7 @@ class Vocabulary:
             fallback_ids=frozenset(as_ids(fallback_ids, "fallback_ids")),
             size=operator.index(size),
             encoding=encoding,
+            prompt_rule=prompt_rule or PromptRule(),
         )
 
     def __getitem__(self, token_id: SupportsIndex) -> bytes:
@@ -91,7 +96,7 @@ class Vocabulary:
         return hash((self.tokens[::4099], self.eos_ids, self.size))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __repr__(self) -> str:
         return f"<Vocabulary: {len(self)} {self.encoding} tokens, size {self.size}, EOS {list(self.eos_ids)}>"

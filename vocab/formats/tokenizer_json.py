@@ -1,14 +1,17 @@
 """Hugging Face's `tokenizers` library and its tokenizer.json files."""
 
 import json
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..configs import apply_model_configs, apply_tokenizer_configs
+from ..configs import apply_configs
 from ..errors import VocabularyError, require
 from ..model_files import ModelFiles, read_text
-from ..pieces import METASPACE, decode_byte_level, decode_text
-from ..table import TokenTable, read_once
+from ..pieces import METASPACE, WORDPIECE_REFUSAL, decode_byte_level, decode_text
+from ..prompt_rule import TEXT, PromptRule
+from ..table import Encode, TokenTable, read_once
 
 # These only join pieces or trim the ends of a whole text, so they leave each token's bytes alone.
 _NEUTRAL_DECODERS = ("Fuse", "Strip")
@@ -21,27 +24,23 @@ def load(tokenizer: Any) -> TokenTable | None:
     return read_once(read_tokenizer, tokenizer, fingerprint(tokenizer))
 
 
-def load_file(path: Path, files: ModelFiles) -> TokenTable:
+def read_file(path: Path, files: ModelFiles) -> TokenTable:
     tokenizers = require("tokenizers", "tokenizers")
     text = read_text(path)
     try:
         tokenizer = tokenizers.Tokenizer.from_str(text)
-    except Exception as error:  # the library raises nothing more specific
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # the library raises nothing more specific, and panics on some merges
         raise VocabularyError(f"{path} is not a valid tokenizer.json: {error}") from error
-    table = read_tokenizer(tokenizer)
-    apply_tokenizer_configs(table, files, tokenizer.token_to_id)
-    apply_model_configs(table, files)
-    return table
+    return apply_configs(read_tokenizer(tokenizer), files, tokenizer.token_to_id)
 
 
 def read_tokenizer(tokenizer: Any) -> TokenTable:
     """The tokens of a `tokenizers.Tokenizer`, which itself knows of no EOS."""
     model = tokenizer.model
     if type(model).__name__ == "WordPiece" or getattr(model, "continuing_subword_prefix", None):
-        raise VocabularyError(
-            "this is a WordPiece vocabulary: its spaces depend on neighbouring tokens, so text cannot be "
-            "rebuilt from token bytes; use the tokenizer of a generative model"
-        )
+        raise VocabularyError(WORDPIECE_REFUSAL)
     # Unigram shows its settings only by serialising itself.
     settings = _state(model) if type(model).__name__ == "Unigram" else {}
     byte_fallback = settings.get("byte_fallback") or getattr(model, "byte_fallback", False)
@@ -51,6 +50,8 @@ def read_tokenizer(tokenizer: Any) -> TokenTable:
     unknown = getattr(model, "unk_token", None)
     table.add_special([settings.get("unk_id"), unknown and tokenizer.token_to_id(unknown)])
     table.add_special([(tokenizer.padding or {}).get("pad_id")])
+    table.prompt_rule = _prompt_rule(tokenizer)
+    table.encode = _encoder(tokenizer)
     return table
 
 
@@ -58,7 +59,33 @@ def fingerprint(tokenizer: Any) -> object:
     """A cheap value that changes when a live `tokenizers.Tokenizer` is edited."""
     added = tokenizer.get_added_tokens_decoder()
     special = tuple(token_id for token_id, token in added.items() if token.special)
-    return tokenizer.get_vocab_size(False), len(added), special, str(_declared_steps(tokenizer))
+    steps = str(_declared_steps(tokenizer)), repr(tokenizer.post_processor)
+    return tokenizer.get_vocab_size(False), len(added), special, steps
+
+
+def _prompt_rule(tokenizer: Any) -> PromptRule:
+    if tokenizer.post_processor is None:
+        return PromptRule()
+    text = require("tokenizers", "tokenizers").Encoding()
+    text.pad(1, pad_id=TEXT)
+    return PromptRule.around(tokenizer.post_processor.process(text).ids, "the tokenizer's post-processor")
+
+
+def _encoder(tokenizer: Any) -> Encode:
+    @cache
+    def plain_copy() -> Any:
+        plain = deepcopy(tokenizer)
+        plain.no_truncation()
+        plain.no_padding()
+        plain.encode_special_tokens = False
+        return plain
+
+    def encode(text: str) -> list[int]:
+        # Engines leave the settings of their last call behind, and those are not ours to change.
+        unfit = tokenizer.truncation or tokenizer.padding or tokenizer.encode_special_tokens
+        return list((plain_copy() if unfit else tokenizer).encode(text, add_special_tokens=False).ids)
+
+    return encode
 
 
 def _pieces(tokenizer: Any) -> list[str]:

@@ -1,0 +1,5 @@
+"""`python -m vocabridge`."""
+
+from vocabridge.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""One module for each engine: read the vocabulary of its live objects."""

@@ -1,4 +1,4 @@
-"""The kbnf backend: KBNF, Formatron templates, regex and choice.
+"""The kbnf backend: every kind of grammar but Lark.
 
 kbnf has no EOS. It ends as soon as it has passed a complete match, even in the middle of a token that goes
 on to something incomplete. So each sequence runs on two engines that cannot end by themselves:
@@ -8,9 +8,7 @@ on to something incomplete. So each sequence runs on two engines that cannot end
   The text is complete when the sentinel finishes a copy of it.
 """
 
-import logging
 import secrets
-import threading
 from collections import deque
 from copy import copy
 from functools import lru_cache
@@ -21,13 +19,13 @@ import kbnf
 import numpy as np
 
 from vocabridge.backends import NewParser, Parser
-from vocabridge.errors import GrammarError
+from vocabridge.backends.kbnf_engines import measure, new_engine, new_vocabulary
 from vocabridge.grammar import Grammar
-from vocabridge.kbnf_source import to_kbnf
+from vocabridge.kbnf_source.source import Source, read
+from vocabridge.kbnf_source.syntax import NEVER, quote
+from vocabridge.limits import limited_work
 from vocabridge.vocab.vocabulary import Vocabulary
 
-_START = "vocabridge_start_"
-_NOTHING = r'#"[^\\s\\S]"'
 # Unguessable, so no text can contain it; its first byte occurs once, so it cannot overlap itself.
 _SENTINEL = "\x01" + secrets.token_urlsafe(9)
 
@@ -39,47 +37,12 @@ _REPLAY_SPAN = 512  # kbnf can only go back by replaying; past this many tokens,
 @lru_cache(maxsize=4)
 def engine_vocabulary(vocab: Vocabulary) -> Any:
     """The text tokens as a `kbnf.Vocabulary`, for driving kbnf or Formatron directly."""
-    is_text = vocab.is_text.tolist()
-    ids = compress(range(vocab.size), is_text)
-    return _new_vocabulary(dict(zip(ids, map(kbnf.Token, compress(vocab.tokens, is_text)), strict=True)))
+    return new_vocabulary(compress(enumerate(vocab.tokens), vocab.is_text.tolist()))
 
 
 def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
     engines = _Engines(grammar, vocab)
     return lambda: _Parser(engines, engines.take_masker(), copy(engines.checker))
-
-
-def _new_vocabulary(tokens: dict[int, Any]) -> Any:
-    """Build one without kbnf's warnings about duplicates and absent bytes, both of which are normal."""
-    thread = threading.get_ident()
-    logger = logging.getLogger("kbnf.vocabulary")
-
-    def from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    logger.addFilter(from_elsewhere)
-    try:
-        return kbnf.Vocabulary(tokens, {})
-    finally:
-        logger.removeFilter(from_elsewhere)
-
-
-def _new_engine(source: str, ending: str, vocabulary: Any, cache_masks: bool) -> Any:
-    config = kbnf.Config()
-    config.start_nonterminal = _START
-    engine_config, regex_config = config.engine_config, config.regex_config
-    engine_config.cache_enabled = cache_masks
-    # kbnf's per-regex token tables lose tokens at the end of a complement (#ex), and also when they are
-    # combined with its cache of rejected prefixes.
-    regex_tables = cache_masks and "#ex" not in source
-    engine_config.rejected_token_prefix_cache_enabled = not regex_tables
-    if not regex_tables:
-        regex_config.min_tokens_required_for_eager_regex_cache = None
-    config.engine_config, config.regex_config = engine_config, regex_config
-    try:
-        return kbnf.InternalEngine(f"{_START} ::= start {ending};\n{source}", vocabulary, config)
-    except ValueError as error:
-        raise GrammarError(f"kbnf cannot compile the grammar: {error}") from error
 
 
 class _Masker:
@@ -97,12 +60,13 @@ class _Engines:
     """What the parsers of one grammar share."""
 
     def __init__(self, grammar: Grammar, vocab: Vocabulary) -> None:
-        source = to_kbnf(grammar)
+        with limited_work():
+            root = read(grammar)
+            source = Source(root, measure)
         self.vocab = vocab
         self.ends_at_first_match = grammar.kind == "kbnf"
-        sentinel = _new_vocabulary({0: kbnf.Token(_SENTINEL.encode())})
-        self.checker = _new_engine(source, f'"{_SENTINEL}"', sentinel, cache_masks=False)
-        self.unused_masker = _Masker(_new_engine(source, _NOTHING, engine_vocabulary(vocab), cache_masks=True))
+        self.checker = new_engine(source.followed_by(quote(_SENTINEL)), new_vocabulary([(0, _SENTINEL.encode())]))
+        self.unused_masker = _Masker(new_engine(source.followed_by(NEVER), engine_vocabulary(vocab), cache_masks=True))
         self.idle_maskers: deque[_Masker] = deque(maxlen=_IDLE_MASKERS)
 
     def take_masker(self) -> _Masker:

@@ -16,6 +16,13 @@ from vocabridge.gates import Gate
 from vocabridge.masks import as_array, with_tokens
 
 
+def parse_result(parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        return parse(text)
+    except Exception as error:  # validators and extractors are the user's code
+        raise GenerationError(f"the text matches the grammar but cannot be parsed: {error}") from error
+
+
 class Matcher:
     """Says which tokens may come next, and accepts them one by one. Get one from `Constraint.matcher`.
 
@@ -70,10 +77,7 @@ class Matcher:
         """The parsed text: JSON, a Pydantic instance, Formatron captures or a str."""
         if not self.can_stop:
             raise GenerationError(f"the text is incomplete after {self._position} tokens: {self.text[-80:]!r}")
-        try:
-            return self._parse(self.text)
-        except Exception as error:  # validators and extractors are the user's code
-            raise GenerationError(f"the text matches the grammar but cannot be parsed: {error}") from error
+        return parse_result(self._parse, self.text)
 
     def mask(self) -> NDArray[np.int32]:
         """The tokens that may come next: bit `i & 31` of word `i >> 5`. The array is the caller's to keep.

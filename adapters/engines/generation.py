@@ -33,6 +33,11 @@ class Generation:
     def has_ended(self) -> bool:
         return self.error is not None or self.matcher.is_finished
 
+    @property
+    def must_end(self) -> bool:
+        """Whether only EOS can come next."""
+        return self.has_ended or (self.matcher.can_stop and self.packed_mask() == self.matcher.eos_mask)
+
     def result(self) -> Any:
         """The parsed value. Raises the error if the sequence failed, or `GenerationError` if it was cut off."""
         if self.error:
@@ -58,6 +63,23 @@ class Generation:
     def fail(self, error: Error) -> None:
         self.error = self.error or error
 
+    def close(self) -> None:
+        """The engine is done, so a text that has no result is a failure."""
+        try:
+            self.result()
+        except Error as error:
+            self.fail(error)
+
+    def feed_healed(self, original_id: int, healed_id: int) -> None:
+        """Account for the text that token healing added to the prompt's last token, unseen by any mask."""
+        vocab = self.matcher.vocab
+        added = b"" if healed_id == original_id else vocab[healed_id].removeprefix(vocab[original_id])
+        ids = vocab.spell(added)
+        if ids is None or self.matcher.validate(ids) < len(ids):
+            self.fail(GenerationError(f"token healing wrote {added!r} past the grammar; turn token_healing off"))
+        for token_id in ids or ():
+            self.feed(token_id)
+
     def fork(self) -> "Generation":
         fork = copy(self)
         fork.matcher = self.matcher.fork()
@@ -70,27 +92,29 @@ class Generation:
                 return self.matcher.packed_mask()
             except Error as error:
                 self.error = error
-        return self.ending_mask()
+        return self._ending_mask()
 
-    def ending_mask(self) -> bytes:
+    def _ending_mask(self) -> bytes:
         eos_ids, mask = self.matcher.eos_ids, self.matcher.eos_mask
         if self._surplus < 2:
             return mask
         # The engine does not stop at the EOS that the model prefers, so each of them is offered in turn.
         return with_tokens(bytes(len(mask)), [eos_ids[self._surplus % len(eos_ids)]])
 
-    def banned_by_engine(self) -> None:
-        """Every allowed token is ruled out by something else. That is fine only if the text is complete."""
+    def rescue(self) -> list[int]:
+        """The EOS tokens to allow when something else has banned all that fit. Incomplete text has then failed."""
         if not self.has_ended and not self.matcher.can_stop:
-            self.fail(GenerationError(f"other sampling settings banned every token that fits after {self.text!r}"))
+            self.fail(
+                GenerationError(f"other sampling settings banned every token that fits after {self.text[-80:]!r}")
+            )
+        return list(allowed_ids(self._ending_mask()).tolist())
 
 
 def restrict(logits: Any, generations: Sequence[Generation | None]) -> None:
-    """Mask each row of 2-D logits. One that would hold only -inf, and so sample junk, gets its EOS back."""
+    """Mask each row of logits. One that would hold only -inf, and so sample junk, gets its EOS back."""
     masks = [generation.packed_mask() if generation else None for generation in generations]
     emptied = mask_rows(logits, masks, find_empty=True)
     for row, generation in enumerate(generations):
         if generation and (generation.error or row in emptied):
-            generation.banned_by_engine()
-            eos_ids = [i for i in allowed_ids(generation.ending_mask()).tolist() if i < logits.shape[-1]]
-            logits[row, eos_ids] = _FAILED_SCORE if generation.error else 0.0
+            eos_ids = [eos_id for eos_id in generation.rescue() if eos_id < logits.shape[-1]]
+            (logits[row] if logits.ndim > 1 else logits)[eos_ids] = _FAILED_SCORE if generation.error else 0.0

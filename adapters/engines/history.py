@@ -1,6 +1,6 @@
 """Follow engines that show a hook whole token histories, and never say what changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from vocabridge.constraint import Constraint
 from vocabridge.engines.generation import Generation
+from vocabridge.engines.hook import Options
 from vocabridge.errors import UsageError
-from vocabridge.matcher import Matcher
 
 
 class Batch:
@@ -23,7 +23,8 @@ class Batch:
         self,
         constraints: Sequence[Constraint | None],
         prompts: NDArray[Any],
-        new_matcher: Callable[[Constraint, Any], Matcher],
+        options: Options,
+        stops: Sequence[int],
     ) -> None:
         if len(prompts) % len(constraints):
             raise UsageError(f"got {len(constraints)} constraints for {len(prompts)} rows; pass one a prompt")
@@ -34,7 +35,7 @@ class Batch:
         self.generations: list[Generation | None] = []
         for row, prompt in enumerate(prompts):
             constraint = constraints[row * self._groups // len(prompts)]
-            self.generations.append(Generation(new_matcher(constraint, prompt)) if constraint else None)
+            self.generations.append(None if constraint is None else options.start(constraint, prompt, stops))
 
     def follow(self, ids: NDArray[Any], max_new: int | None = None) -> bool:
         """Bring each row's generation to these token IDs.

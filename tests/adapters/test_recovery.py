@@ -6,50 +6,15 @@ from itertools import count
 import pytest
 
 import vocabridge as vb
-from vocabridge.backends import BACKENDS, Parser
+from vocabridge.backends import BACKENDS
 from vocabridge.conformance.backend import EOS, OTHER_EOS, PAD, VOCAB, accept, allowed, token
-from vocabridge.masks import with_tokens
-
-names = count()
-
-
-class Panic(BaseException):
-    """Like a Rust panic, this is not an Exception."""
-
-
-class Faulty(Parser):
-    def __init__(self, real, lies, before):
-        self.real, self.lies, self.before = real, lies, before
-
-    def mask(self):
-        self.before("mask", None)
-        return with_tokens(self.real.mask(), self.lies)
-
-    def accept(self, token_id):
-        accepted = self.real.accept(token_id)
-        self.before("return", token_id)
-        return accepted
-
-    def can_stop(self):
-        return self.real.can_stop()
-
-    def rollback(self, count):
-        self.before("rollback", None)
-        return self.real.rollback(count)
-
-    def fork(self):
-        self.before("fork", None)
+from vocabridge.conformance.faults import Panic, faulty_backend
 
 
 @pytest.fixture(params=["kbnf", "llguidance"])
 def faulty(request):
-    def matcher(pattern, lies=(), before=lambda call, token_id: None):
-        def compile_grammar(grammar, vocab):
-            new_parser = BACKENDS[request.param](grammar, vocab)
-            return lambda: Faulty(new_parser(), lies, before)
-
-        BACKENDS.register(name := f"faulty-{next(names)}", compile_grammar)
-        return vb.Constraint(vb.Grammar.regex(pattern), VOCAB, name).matcher()
+    def matcher(pattern, **faults):
+        return vb.Constraint(vb.Grammar.regex(pattern), VOCAB, faulty_backend(request.param, **faults)).matcher()
 
     return matcher
 
@@ -57,11 +22,11 @@ def faulty(request):
 def raising(error, *calls, times=None):
     raised = count()
 
-    def before(*call):
+    def trap(*call):
         if call in calls and (times is None or next(raised) < times):
             raise error
 
-    return before
+    return trap
 
 
 def test_a_token_that_the_mask_lied_about_is_banned_there_only(faulty):
@@ -85,7 +50,7 @@ def test_lies_about_special_tokens_and_padding_never_show(faulty):
 
 
 def test_a_panic_on_a_token_bans_it(faulty):
-    matcher = accept(faulty("a[bc]", before=raising(Panic("boom"), ("return", ord("b")))), ord("a"))
+    matcher = accept(faulty("a[bc]", trap=raising(Panic("boom"), ("accept", ord("b")))), ord("a"))
     with pytest.raises(vb.TokenRejected, match="boom"):
         matcher.accept_token(ord("b"))
     assert allowed(matcher) == {ord("c")}
@@ -93,23 +58,23 @@ def test_a_panic_on_a_token_bans_it(faulty):
 
 
 def test_one_panic_in_a_mask_goes_unnoticed(faulty):
-    assert allowed(faulty("a", before=raising(Panic(), ("mask", None), times=1))) == {ord("a")}
+    assert allowed(faulty("a", trap=raising(Panic(), ("mask", None), times=1))) == {ord("a")}
 
 
 def test_a_mask_that_always_panics_is_a_backend_error(faulty):
     with pytest.raises(vb.BackendError, match="boom"):
-        faulty("a", before=raising(Panic("boom"), ("mask", None))).mask()
+        faulty("a", trap=raising(Panic("boom"), ("mask", None))).mask()
 
 
 def test_panics_in_rollback_and_fork_go_unnoticed(faulty):
-    matcher = accept(faulty("a(bc|de)", before=raising(Panic(), ("rollback", None), ("fork", None))), *b"ab")
+    matcher = accept(faulty("a(bc|de)", trap=raising(Panic(), ("rollback", ord("b")), ("fork", ord("b")))), *b"ab")
     assert accept(matcher.fork(), ord("c")).result() == "abc"
     matcher.rollback(1)
     assert accept(matcher, *b"de").result() == "ade"
 
 
 def test_an_interrupt_gets_through_and_breaks_nothing(faulty):
-    matcher = faulty("ac", before=raising(KeyboardInterrupt(), ("return", ord("a")), times=1))
+    matcher = faulty("ac", trap=raising(KeyboardInterrupt(), ("accept", ord("a")), times=1))
     with pytest.raises(KeyboardInterrupt):
         matcher.accept_token(ord("a"))
     assert accept(matcher, *b"ac").result() == "ac"

@@ -1,5 +1,6 @@
 """Import ExLlamaV2 and ExLlamaV3 without a GPU. Their compiled kernels are replaced; their Python is real."""
 
+import contextlib
 import importlib.machinery
 import importlib.util
 import itertools
@@ -7,7 +8,6 @@ import os
 import sys
 import types
 from functools import cache
-from os.path import commonpath
 from unittest import mock
 
 import numpy as np
@@ -25,7 +25,8 @@ def partial_strings_match(text, offsets, table):
 
 
 def count_match(first, second, limit):
-    return len(commonpath([first[0, :limit].tolist(), second[0].tolist()]))
+    same = [a == b for a, b in zip(first[0, :limit].tolist(), second[0].tolist(), strict=False)]
+    return [*same, False].index(False)
 
 
 def logit_filter_exclusive(keep, rows):
@@ -82,7 +83,8 @@ def import_v2():
         fast_fadd_cpu=torch.Tensor.add_,
         apply_rep_penalty=lambda *_: None,
     )
-    return importlib.import_module("exllamav2")
+    importlib.import_module("exllamav2.generator")
+    return sys.modules["exllamav2"]
 
 
 @cache
@@ -120,3 +122,72 @@ def v2_tokenizer(folder):
 def v3_tokenizer(folder):
     exllamav3 = import_v3()
     return exllamav3.Tokenizer.from_config(exllamav3.Config.from_directory(str(folder)))
+
+
+class ScriptedModel:
+    """Stands in for either version's network: `score(last_token_id)` gives the next logits."""
+
+    caps, loaded_tp, output_device = types.MappingProxyType({}), False, torch.device("cpu")
+
+    def __init__(self, config, score):
+        self.config, self.score = config, score
+
+    def logits(self, ids):
+        return torch.stack([torch.stack([self.score(token_id) for token_id in row]) for row in ids.tolist()]).half()
+
+
+class V2Model(ScriptedModel):
+    def forward_chunk(self, input_ids, preprocess_only=False, **_):
+        return {} if preprocess_only else {"logits": self.logits(input_ids)}
+
+    def forward(self, ids, cache, preprocess_only=False, **_):
+        cache.current_seq_len += ids.shape[-1]
+        return None if preprocess_only else self.logits(ids)
+
+
+class V3Model(ScriptedModel):
+    prefill = prefetch_tokens = staticmethod(lambda *_, **__: None)
+    get_cache_layers = list
+
+    def forward(self, input_ids, params):
+        return self.logits(input_ids)
+
+
+def v2_arguments(tokenizer, score):
+    """For any of ExLlamaV2's generators."""
+    import_v2().generator.dynamic.assert_paged_attn = lambda: None  # batches need paging, which asks for flash-attn
+    cache = types.SimpleNamespace(
+        max_seq_len=2048, batch_size=1, current_seq_len=0, all_tensors=list, copy_states=lambda *_: None
+    )
+    return {"model": V2Model(tokenizer.config, score), "cache": cache, "tokenizer": tokenizer}
+
+
+def v3_arguments(tokenizer, score):
+    cache = types.SimpleNamespace(max_num_tokens=4096, initialized=True, copy_page=lambda *_: None)
+    model = V3Model(tokenizer.config, score)
+    return {"model": model, "cache": cache, "tokenizer": tokenizer, "enable_defrag": False, "pipelined_prefill": False}
+
+
+@contextlib.contextmanager
+def no_cuda():
+    """ExLlamaV3's generator pins memory and waits on streams."""
+
+    def unpinned(function):
+        return lambda *arguments, pin_memory=False, **options: function(*arguments, **options)
+
+    with (
+        mock.patch.multiple(torch, empty=unpinned(torch.empty), zeros=unpinned(torch.zeros)),
+        mock.patch("torch.cuda.current_stream"),
+    ):
+        yield
+
+
+def run_jobs(generator, jobs):
+    """Each job's token IDs and last event, from either version's dynamic generator."""
+    generator.enqueue(list(jobs))
+    ids, last = {job: [] for job in jobs}, {}
+    while generator.num_remaining_jobs():
+        for event in generator.iterate():
+            last[event["job"]] = event
+            ids[event["job"]] += event["token_ids"][0].tolist() if "token_ids" in event else []
+    return [(ids[job], last[job]) for job in jobs]

@@ -1,14 +1,43 @@
-import jsonschema
+import re
+from functools import cache
+
 import pytest
 import torch
 import transformers
+from matrix import Matrix, before_eos, bias_row
 from models import SMOLLM2, model_folder
 
 import vocabridge as vb
 from vocabridge.conformance.backend import EOS, OTHER_EOS, VOCAB, token
+from vocabridge.conformance.engine import MAX_TOKENS, Outcome
 from vocabridge.engines.transformers import ConstraintLogitsProcessor
 
 PROMPT = torch.tensor([[*b"hi:"]])
+
+
+class Transformers:
+    def __init__(self, folder):
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+        self.vocab = vb.load_vocabulary(transformers.AutoTokenizer.from_pretrained(folder))
+        self.processor_for = cache(
+            lambda *rows: ConstraintLogitsProcessor([row.constraint for row in rows], start_after=rows[0].start_after)
+        )
+
+    def run(self, requests, bias):
+        processor, row = self.processor_for(*requests), bias_row(bias, self.vocab.size)
+        prompts = PROMPT.repeat(len(requests), 1)
+        processors = [lambda _, scores: scores + row, processor]
+        output = self.model.generate(prompts, logits_processor=processors, max_new_tokens=MAX_TOKENS)
+        rows = zip(output[:, 3:].tolist(), processor.generations(output), strict=True)
+        return [Outcome(before_eos(ids, self.vocab), generation.result) for ids, generation in rows]
+
+
+@pytest.mark.slow
+class TestMatrix(Matrix):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def engine(cls, folder):
+        return Transformers(folder)
 
 
 def tiny_model(seed):
@@ -37,9 +66,7 @@ def generate(model, processor, prompts=PROMPT, **options):
 
 def written(row, prompt_length=3):
     """The text up to the first EOS, read from the output without the processor's help."""
-    ids = row[prompt_length:].tolist()
-    end = min(ids.index(eos) for eos in VOCAB.eos_ids if eos in ids)
-    return b"".join(VOCAB[i] for i in ids[:end]).decode()
+    return b"".join(VOCAB[i] for i in before_eos(row[prompt_length:].tolist(), VOCAB)).decode()
 
 
 MODES = {
@@ -61,7 +88,7 @@ def test_every_decoding_mode_is_constrained_run_after_run(model, constrain, mode
         output, generations = generate(model, processor, prompt, **MODES[mode])
         for row, generation in zip(output, generations, strict=True):
             text = written(row, prompt.shape[1])
-            jsonschema.validate(text, {"pattern": f"^{pattern}$"})
+            assert re.fullmatch(pattern, text)
             assert generation.result() == text
 
 

@@ -1,0 +1,137 @@
+"""The filter for ExLlamaV2's dynamic, streaming and base generators.
+
+They tell a filter nothing of stop tokens, the prompt, healing or banned strings, so it reads those from the
+call that starts it.
+"""
+
+import inspect
+from collections.abc import Iterable, Sequence
+from collections.abc import Set as AbstractSet
+from copy import copy
+from typing import Any
+
+from vocabridge.constraint import Constraint
+from vocabridge.engines.generation import Generation, restrict
+from vocabridge.engines.hook import Hook, running, shared_filter_error
+from vocabridge.errors import GenerationError, UsageError
+from vocabridge.masks import allowed_ids, mask_rows, with_tokens
+from vocabridge.vocab.errors import require
+from vocabridge.vocab.vocabulary import TokenIds
+
+generators = require("exllamav2.generator", "exllamav2")
+ExLlamaV2Filter = require("exllamav2.generator.filters", "exllamav2").ExLlamaV2Filter
+
+_DYNAMIC = inspect.unwrap(generators.ExLlamaV2DynamicJob.receive_logits).__code__
+_STREAMING = inspect.unwrap(generators.ExLlamaV2StreamingGenerator._stream).__code__
+_BASE = inspect.unwrap(generators.ExLlamaV2BaseGenerator.generate_simple).__code__
+
+
+class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
+    """Constrains one job at a time, and ends it when its text is complete or it fails, which sets `error`."""
+
+    def __init__(
+        self, constraint: Constraint, tokenizer: Any, stop_ids: TokenIds = (), start_after: int | str | None = None
+    ) -> None:
+        ExLlamaV2Filter.__init__(self, None, tokenizer)
+        Hook.__init__(self, constraint, stop_ids, start_after)
+        self._job: Any = None
+        self._unhealed_ids: Sequence[int] = ()  # what may come in place of the prompt's last token
+
+    def clone(self, c: Any = None) -> "ConstraintFilter":
+        self.background_drop()
+        clone: ConstraintFilter = copy(self) if c is None else c
+        clone.__dict__.update(vars(self), generation=self.generation.fork(), _job=None)
+        return clone
+
+    def begin(self, prefix_str: str | list[str] | None = None) -> None:
+        previous_job, self._job, self._unhealed_ids = self._job, None, ()
+        if call := running(_DYNAMIC):
+            self._begin_job(call["self"], previous_job)
+        elif call := running(_STREAMING):
+            generator = call["self"]
+            if generator.banned_strings:
+                raise UsageError("banned_strings rewind the text but not its filters; put them in the grammar")
+            self._begin_stream(generator, generator.stop_tokens, call.get("last_token"))
+        elif call := running(_BASE):
+            stops = [] if call["stop_token"] is None else [call["stop_token"]]
+            self._begin_stream(call["self"], stops, call["unhealed_token"])
+        else:
+            self.generation = self._options.start(self.constraint)
+            if prefix := "".join(prefix_str or ""):
+                self._unhealed_ids = self.constraint.vocab.ids_for(prefix.encode())
+
+    def feed(self, token: Any) -> None:
+        token_id = int(token)
+        if self._unhealed_ids:
+            if token_id not in self._unhealed_ids:
+                self.generation.fail(GenerationError("token healing changed the prompt; turn token_healing off"))
+            self._unhealed_ids = ()
+            return
+        # The base generator writes padding over its stop token before it feeds it.
+        if token_id == self.tokenizer.pad_token_id and (call := running(_BASE)) and call["batch_eos"][0]:
+            token_id = call["stop_token"]
+        self.generation.feed(token_id)
+
+    def use_background_worker(self) -> bool:
+        return True
+
+    def can_mask_logits(self) -> bool:
+        # Without a job to give stop tokens to, only the list path can end the text.
+        return self._job is not None or not self.generation.must_end
+
+    def get_next(self, mask: bool = False) -> Any:
+        # The generator may have queued one kind of preparation and now ask for the other.
+        self.background_drop()
+        return True if mask else self.next()
+
+    def background_prepare_logit_mask(self, pool: Any) -> None:
+        self.background_drop()  # the base class would stop every job if two of them shared this filter
+        super().background_prepare_logit_mask(pool)
+
+    background_next = background_prepare_logit_mask
+
+    def prepare_logit_mask(self) -> bool:
+        self.generation.packed_mask()
+        return True
+
+    def mask_logits(self, logits: Any) -> Any:
+        if self._unhealed_ids:
+            only_unhealed = with_tokens(bytes(len(self.generation.matcher.eos_mask)), self._unhealed_ids)
+            mask_rows(logits, [only_unhealed], find_empty=False)
+        else:
+            restrict(logits, [self.generation])
+        return logits
+
+    def next(self) -> tuple[set[int], set[int]]:
+        ids = self._unhealed_ids or allowed_ids(self.generation.packed_mask()).tolist()
+        end_ids = () if self._unhealed_ids else self.generation.matcher.eos_ids
+        return _NeverEmpty(ids, self.generation), set(end_ids)
+
+    def _begin_job(self, job: Any, previous_job: Any) -> None:
+        self._job = job
+        prompt = job.sequences[0].sequence_ids.torch()[0].numpy()
+        self.generation = self._options.start(self.constraint, prompt, job.stop_tokens)
+        job.stop_tokens.update(self.generation.matcher.eos_ids)  # a job has none by default
+        if error := shared_filter_error(previous_job, job):
+            self.generation.fail(error)
+        elif job.prefix_token is not None:
+            self.generation.feed_healed(job.prefix_token[0].item(), int(prompt[-1]))
+
+    def _begin_stream(self, generator: Any, stops: Iterable[int], unhealed: Any) -> None:
+        # These generators let the filter mask the healed token, so it is held to what the prompt had.
+        self._unhealed_ids = () if unhealed is None else [unhealed[0].item()]
+        prompt = [*generator.sequence_ids[0].tolist(), *self._unhealed_ids]
+        self.generation = self._options.start(self.constraint, prompt, stops)
+
+
+class _NeverEmpty(set[int]):
+    """The sampler intersects the sets of stacked filters, and an empty result would stop every job."""
+
+    def __init__(self, ids: Iterable[int], generation: Generation) -> None:
+        super().__init__(ids)
+        self._generation = generation
+
+    def __and__(self, other: AbstractSet[object]) -> "_NeverEmpty":
+        return _NeverEmpty(self.intersection(other) or self._generation.rescue(), self._generation)
+
+    __rand__ = __and__  # type: ignore[assignment]

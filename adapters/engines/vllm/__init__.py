@@ -1,0 +1,75 @@
+"""Send a grammar with a vLLM request. This side needs no vLLM; the engine needs `scheduler_cls=SCHEDULER`."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from vocabridge.errors import GenerationError, GrammarError, UsageError
+from vocabridge.grammar import Grammar
+from vocabridge.matcher import parse_result
+from vocabridge.vocab.errors import require
+
+SCHEDULER = "vocabridge.engines.vllm.scheduler.Scheduler"
+ARGUMENT = "vocabridge"
+
+# vLLM ignores extra arguments that nobody reads. So each request also carries this as a built-in constraint,
+# which the scheduler replaces: an engine without the scheduler says so, instead of running unconstrained.
+NO_SCHEDULER = f"ERROR: start vLLM with --scheduler-cls {SCHEDULER}"
+GUARD = NO_SCHEDULER.replace(".", r"\.")
+
+
+@dataclass(frozen=True)
+class ConstrainedRequest:
+    """A grammar and its options. The engine compiles it for its own vocabulary; the result is parsed here."""
+
+    grammar: Grammar
+    backend: str | None = None
+    start_after: int | str | None = None
+    leading_space: bool = False
+
+    def sampling_params(self, **options: Any) -> Any:
+        """`SamplingParams(**options)` under this grammar, for the offline `LLM`."""
+        params = require("vllm.sampling_params", "vllm")
+        options["extra_args"] = {**(options.get("extra_args") or {}), ARGUMENT: self.to_json()}
+        guard = params.StructuredOutputsParams(regex=GUARD)
+        return params.SamplingParams(**self._decoding() | options, structured_outputs=guard)
+
+    def extra_body(self, **options: Any) -> dict[str, Any]:
+        """The `extra_body` for the `openai` client, with any of vLLM's other options."""
+        options["vllm_xargs"] = {**options.get("vllm_xargs", {}), ARGUMENT: self.to_json()}
+        return self._decoding() | options | {"structured_outputs": {"regex": GUARD}}
+
+    def result(self, completion: Any) -> Any:
+        """The parsed value of a `CompletionOutput` or an `openai` choice. Raises if it failed or was cut off."""
+        text = (completion.message.content if hasattr(completion, "message") else completion.text) or ""
+        if text == NO_SCHEDULER:
+            raise UsageError(text)
+        stop_reason = getattr(completion, "stop_reason", None)
+        if completion.finish_reason != "stop" or isinstance(stop_reason, str):
+            reason = f"finish_reason={completion.finish_reason!r}, {stop_reason=}"
+            raise GenerationError(f"the request ended with {reason} after {text[-80:]!r}")
+        if isinstance(self.start_after, int):
+            raise UsageError("to find the answer in the text, give start_after as the token's spelling")
+        # With no marker in the text, the prompt or a reasoning parser has already dealt with it.
+        if self.start_after and self.start_after in text:
+            text = text.partition(self.start_after)[2]
+        elif self.leading_space:
+            text = text.removeprefix(" ")
+        return parse_result(self.grammar.parse, text)
+
+    def to_json(self) -> str:
+        grammar = {name: getattr(self.grammar, name) for name in ("kind", "source", "max_whitespace")}
+        return json.dumps(vars(self) | {"grammar": grammar})
+
+    @classmethod
+    def from_json(cls, text: str) -> "ConstrainedRequest":
+        try:
+            fields = dict(json.loads(text))
+            return cls(Grammar(**fields.pop("grammar"), parse=str), **fields)
+        except (TypeError, ValueError, KeyError, RecursionError) as error:
+            raise GrammarError(f"the {ARGUMENT!r} argument is not a request in JSON: {error!r}") from error
+
+    def _decoding(self) -> dict[str, bool]:
+        # A marker, or a token that a Lark grammar names, may be a special one.
+        shown = self.start_after is not None or self.grammar.kind == "lark"
+        return {"skip_special_tokens": False, "spaces_between_special_tokens": False} if shown else {}

@@ -1,0 +1,145 @@
+"""Time vocabulary loading beside llama.cpp, Formatron and llguidance. Needs the test environment."""
+
+import gc
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests" / "support"))
+
+import gguf
+import llama_cpp
+import llguidance.hf
+import transformers
+from models import SMOLLM2
+from tokenizer_files import gguf_file, llama, llama3_folder
+
+import vocabridge as vb
+import vocabridge.formatron  # makes Formatron's own imports work
+from vocabridge import loading
+from vocabridge.backends import kbnf
+from vocabridge.backends import llguidance as llguidance_backend
+from vocabridge.vocab.formats.gguf_header import read_metadata
+from vocabridge.vocab.table import read_once
+
+ROUNDS = 5
+
+
+def forget():
+    """Empty vocabridge's caches, so that the next load is cold."""
+    read_once.cache_clear()
+    loading._vocabulary.cache_clear()
+    gc.collect()
+
+
+def best(*functions, prepare=forget):
+    """Each function's best time in milliseconds. They take turns, so a busy machine slows them alike."""
+    times = [[] for _ in functions]
+    for _ in range(ROUNDS):
+        for function, record in zip(functions, times, strict=True):
+            prepare()
+            start = time.perf_counter()
+            result = function()
+            record.append((time.perf_counter() - start) * 1000)
+            del result  # freeing it is not timed
+    return [min(record) for record in times]
+
+
+def table(*headings):
+    print("\n| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
+
+
+def row(*cells):
+    print("| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |")
+
+
+def against_llama_cpp():
+    def llama_cpp_load(path):
+        parameters = llama_cpp.llama_model_default_params()
+        parameters.vocab_only = True
+        return llama_cpp._internals.LlamaModel(path_model=str(path), params=parameters, verbose=False)
+
+    table("GGUF", "Tokens", "File ms", "llama.cpp ms", "Speed-up", "Live model ms", "Again ms")
+    for name in ("llama-spm", "llama-bpe", "gemma-4"):
+        path = gguf_file(name)
+        load = partial(vb.load_vocabulary, path)
+        ours, theirs, live = best(load, partial(llama_cpp_load, path), partial(vb.load_vocabulary, llama(path)))
+        row(name, len(load()), ours, theirs, theirs / ours, live, *best(load, prepare=load))
+
+
+def scaled_gguf(path, copies):
+    """Gemma's tokens and merges several times over, each copy with a suffix that keeps it distinct."""
+    keys = [f"tokenizer.ggml.{name}" for name in ("tokens", "merges", "token_type")]
+    with gguf_file("gemma-4").open("rb") as file:
+        tokens, merges, kinds = map(read_metadata(file, keys).get, keys)
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model("gemma4")
+    writer.add_eos_token_id(1)
+    writer.add_token_list(tokens + [token + b"%d" % copy for copy in range(1, copies) for token in tokens])
+    writer.add_token_types(kinds.tolist() + [int(gguf.TokenType.NORMAL)] * len(tokens) * (copies - 1))
+    writer.add_token_merges(merges * copies)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+def scaling():
+    table("Tokens", "ms", "µs a token", "Peak MB", "Bytes a token")
+    with tempfile.TemporaryDirectory() as folder:
+        for copies in (1, 3, 10):
+            load = partial(vb.load_vocabulary, scaled_gguf(Path(folder, "scaled.gguf"), copies))
+            [milliseconds] = best(load)
+            forget()
+            tracemalloc.start()
+            count = len(load())
+            _, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
+            row(count, milliseconds, milliseconds * 1000 / count, peak / 1e6, peak // count)
+
+
+def against_peers():
+    from formatron.integrations.transformers import create_engine_vocabulary
+
+    def to_backend(backend, tokenizer):
+        return backend.engine_vocabulary(vb.load_vocabulary(tokenizer))
+
+    table(
+        "Tokenizer", "Load ms", "To kbnf ms", "Formatron ms", "Speed-up", "To llguidance ms", "Its own ms", "Speed-up"
+    )
+    for name, source in {"gpt2": "gpt2", "SmolLM2": SMOLLM2, "Llama 3": llama3_folder()}.items():
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+        functions = (
+            vb.load_vocabulary,
+            partial(to_backend, kbnf),
+            create_engine_vocabulary,
+            partial(to_backend, llguidance_backend),
+            llguidance.hf.from_tokenizer,
+        )
+        load, to_kbnf, formatron, to_llg, llg = best(*(partial(function, tokenizer) for function in functions))
+        row(name, load, to_kbnf, formatron, formatron / to_kbnf, to_llg, llg, llg / to_llg)
+
+
+def start_up():
+    commands = {
+        "import numpy": ["-c", "import numpy"],
+        "import vocabridge": ["-c", "import vocabridge"],
+        "vocabridge --help": ["-m", "vocabridge", "--help"],
+        "vocabridge inspect (llama-spm)": ["-m", "vocabridge", "inspect", gguf_file("llama-spm")],
+    }
+    table("Process", "ms")
+    runs = (partial(subprocess.check_output, [sys.executable, *arguments]) for arguments in commands.values())
+    for name, milliseconds in zip(commands, best(*runs), strict=True):
+        row(name, milliseconds)
+
+
+if __name__ == "__main__":
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}; best of {ROUNDS}")
+    for benchmark in (against_llama_cpp, against_peers, scaling, start_up):
+        benchmark()

@@ -1,0 +1,139 @@
+from functools import partial
+
+import pytest
+from matrix import PROMPT, Matrix
+from models import SMOLLM2
+from vllm import SamplingParams
+from vllm.sampling_params import StructuredOutputsParams
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+
+import vocabridge as vb
+from vocabridge.conformance.engine import MAX_TOKENS, Outcome
+from vocabridge.engines.vllm import ARGUMENT, ConstrainedRequest
+
+
+def regex(pattern, **options):
+    return ConstrainedRequest(vb.Grammar.regex(pattern), **options)
+
+
+def scheduler_of(llm):
+    return llm.llm_engine.engine_core.engine_core.scheduler
+
+
+class Vllm:
+    def __init__(self, llm):
+        self.llm = llm
+        self.vocab = scheduler_of(llm)._vocab
+
+    def run(self, requests, bias):
+        asked = [ConstrainedRequest(r.constraint.grammar, r.constraint.backend, r.start_after) for r in requests]
+        params = [each.sampling_params(temperature=0, max_tokens=MAX_TOKENS, logit_bias=bias) for each in asked]
+        completions = [output.outputs[0] for output in self.llm.generate([PROMPT] * len(params), params)]
+        return [Outcome(list(c.token_ids), partial(a.result, c)) for a, c in zip(asked, completions, strict=True)]
+
+
+class TestMatrix(Matrix):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def engine(cls, folder, start_llm):
+        return Vllm(start_llm(folder))
+
+
+class TestSmolLM2:
+    """So few blocks and batched tokens that requests are chunked and preempted, with drafts throughout."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def llm(cls, start_llm):
+        drafts = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 1, "prompt_lookup_max": 2}
+        return start_llm(
+            SMOLLM2,
+            speculative_config=drafts,
+            max_model_len=96,
+            max_num_batched_tokens=32,
+            block_size=32,
+            num_gpu_blocks_override=5,
+            enable_prefix_caching=False,
+            disable_log_stats=False,
+        )
+
+    def complete(self, llm, request, prompt=PROMPT, **options):
+        [output] = llm.generate(prompt, request.sampling_params(**{"temperature": 0, "max_tokens": 12} | options))
+        return output.outputs[0]
+
+    def id(self, llm, text):
+        return scheduler_of(llm)._vocab.text_id(text)
+
+    def test_a_mixed_batch_under_chunking_preemption_and_drafts(self, llm):
+        texts = ["1-2-3-1-2-4-" * 2, "1-2-4-1-2-3-" * 2]
+        requests = [regex(texts[0], backend="kbnf"), regex(texts[1])]
+        params = [request.sampling_params(max_tokens=30) for request in requests]
+        params.append(SamplingParams(max_tokens=8, structured_outputs=StructuredOutputsParams(choice=["built in"])))
+        params.append(SamplingParams(max_tokens=2, temperature=0))
+        outputs = llm.generate(["1-2-3-" * 9] * 3 + ["The capital of France is"], params)
+        completions = [output.outputs[0] for output in outputs]
+        assert [request.result(each) for request, each in zip(requests, completions, strict=False)] == texts
+        assert [each.text for each in completions[2:]] == ["built in", " Paris."]
+        counts = {metric.name: getattr(metric, "value", None) for metric in llm.get_metrics()}
+        assert counts["vllm:num_preemptions"] > 0
+        assert 0 < counts["vllm:spec_decode_num_accepted_tokens"] < counts["vllm:spec_decode_num_draft_tokens"]
+
+    def test_several_samples(self, llm):
+        request = regex("[0-9]{3}")
+        [output] = llm.generate(PROMPT, request.sampling_params(n=3, seed=1, temperature=2))
+        results = {request.result(completion) for completion in output.outputs}
+        assert len(results) > 1
+        assert all(len(result) == 3 and result.isdigit() for result in results)
+
+    def test_stop_tokens_cannot_cut_the_text(self, llm):
+        newline, request = self.id(llm, b"\n"), regex("[7\n]{2}")
+        completion = self.complete(llm, request, stop_token_ids=[newline], logit_bias={newline: 100})
+        assert (request.result(completion), completion.stop_reason) == ("77", newline)
+
+    @pytest.mark.parametrize(("pattern", "text"), [("7", "7"), ("7+", "7777")])
+    def test_min_tokens_holds_unless_the_text_must_end(self, llm, pattern, text):
+        request = regex(pattern)
+        assert request.result(self.complete(llm, request, min_tokens=4, logit_bias={2: 100})) == text
+
+    def test_ignore_eos_does_not_lift_the_constraint(self, llm):
+        assert self.complete(llm, regex("7"), ignore_eos=True, max_tokens=4).text == "7"
+
+    def test_a_stop_string_is_a_cut(self, llm):
+        request = regex("1-2")
+        with pytest.raises(vb.GenerationError, match="stop_reason='-'"):
+            request.result(self.complete(llm, request, stop="-"))
+
+    def test_a_prompt_that_closed_its_thinking(self, llm):
+        request = regex("1-2", start_after="</think>")
+        assert request.result(self.complete(llm, request, "<think></think>\n\n")) == "1-2"
+
+    def test_bad_requests_fail_alone_with_their_cause(self, llm, caplog):
+        both = regex("7").sampling_params()
+        both.structured_outputs = StructuredOutputsParams(regex="8")
+        params = [regex("(").sampling_params(), SamplingParams(extra_args={ARGUMENT: "{"}), both]
+        params.append(SamplingParams(extra_args={ARGUMENT: regex("7").to_json()}, min_tokens=3))
+        *failed, healthy = llm.generate([PROMPT] * 4, params)
+        assert [output.outputs[0].finish_reason for output in failed] == ["error"] * 3
+        assert all(cause in caplog.text for cause in ("invalid regex", "not a request in JSON", "both"))
+        assert healthy.outputs[0].text == "7"
+
+
+class TestOtherSchedulers:
+    def test_an_engine_without_the_scheduler_says_so(self, start_llm):
+        request = regex(".*")
+        [output] = start_llm(SMOLLM2, scheduler_cls=None).generate(PROMPT, request.sampling_params(max_tokens=99))
+        with pytest.raises(vb.UsageError, match="--scheduler-cls"):
+            request.result(output.outputs[0])
+
+    def test_async_scheduling(self, start_llm, monkeypatch):
+        from vllm.platforms.cpu import CpuPlatform
+
+        def keep_async(config, update=CpuPlatform.check_and_update_config):
+            update(config)
+            config.scheduler_config.async_scheduling = True  # vLLM switches it off on a CPU
+
+        monkeypatch.setattr(CpuPlatform, "check_and_update_config", staticmethod(keep_async))
+        llm, request = start_llm(SMOLLM2), regex("1-2-3")
+        assert isinstance(scheduler_of(llm), AsyncScheduler)
+        outputs = llm.generate([PROMPT] * 2, request.sampling_params())
+        assert [request.result(output.outputs[0]) for output in outputs] == ["1-2-3"] * 2

@@ -1,6 +1,10 @@
-"""Time vocabulary loading beside llama.cpp, Formatron and llguidance. Needs the test environment."""
+"""Time vocabulary loading beside llama.cpp, Formatron and llguidance. Needs the test environment.
+
+Arguments pick some of the tables: gguf, peers, scaling, start-up.
+"""
 
 import gc
+import logging
 import os
 import platform
 import subprocess
@@ -33,8 +37,8 @@ ROUNDS = 5
 
 def forget():
     """Empty vocabridge's caches, so that the next load is cold."""
-    read_once.cache_clear()
-    loading._vocabulary.cache_clear()
+    for cached in (read_once, loading._vocabulary, kbnf.engine_vocabulary, llguidance_backend.engine_vocabulary):
+        cached.cache_clear()
     gc.collect()
 
 
@@ -107,6 +111,8 @@ def scaling():
 def against_peers():
     from formatron.integrations.transformers import create_engine_vocabulary
 
+    logging.getLogger("kbnf").setLevel(logging.ERROR)  # Formatron's loader warns of absent bytes in every round
+
     def to_backend(backend, tokenizer):
         return backend.engine_vocabulary(vb.load_vocabulary(tokenizer))
 
@@ -141,5 +147,6 @@ def start_up():
 
 if __name__ == "__main__":
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}; best of {ROUNDS}")
-    for benchmark in (against_llama_cpp, against_peers, scaling, start_up):
-        benchmark()
+    benchmarks = {"gguf": against_llama_cpp, "peers": against_peers, "scaling": scaling, "start-up": start_up}
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()

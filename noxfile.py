@@ -9,6 +9,8 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 TORCH = "torch==2.13.0"
+GPU_ONLY = ("torch", "PyNvVideoCodec", "flashinfer", "tilelang", "nvidia-", "nvtx", "fastsafetensors", "instanttensor")
+GPU_ONLY += ("quack-", "tokenspeed", "humming")
 
 
 def install(session, extras, *more):
@@ -17,21 +19,21 @@ def install(session, extras, *more):
     session.install(TORCH, f".[{extras}]", *more)
 
 
+def tools(*groups):
+    return nox.project.dependency_groups(PROJECT, *groups)
+
+
 def install_everything(session):
-    tools = nox.project.dependency_groups(PROJECT, "test", "lint")
-    install(session, "tokenizers,transformers,formatron", *tools)
+    """Every engine but vLLM. The ExLlamas compile nothing until they are imported, which the tests forestall."""
+    session.env["CMAKE_ARGS"] = "-DLLAVA_BUILD=OFF"  # llama.cpp's multimodal part takes minutes more to build
+    extras = "tokenizers,sentencepiece,mistral,chat,transformers,exllamav2,exllamav3,llamacpp,formatron"
+    install(session, extras, *tools("test", "lint"))
 
 
 @nox.session(default=False)
 def demo(session):
     install(session, "transformers,formatron")
     session.run("python", "scripts/demo.py")
-
-
-@nox.session(default=False)
-def quick(session):
-    install_everything(session)
-    session.run("pytest", "-m", "not slow", *session.posargs)
 
 
 @nox.session(tags=["test"])
@@ -41,3 +43,23 @@ def core(session):
     session.run("ruff", "format", "--check")
     session.run("mypy", "-p", "vocabridge")
     session.run("pytest", *session.posargs)
+
+
+@nox.session(tags=["test"])
+def vllm(session):
+    """vLLM's CUDA wheel on a CPU. It pins an older llguidance, so the backends are tested here again."""
+    session.install("--no-deps", *PROJECT["project"]["optional-dependencies"]["vllm"])
+    listing = "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')"
+    requirements = session.run("python", "-c", listing, silent=True).splitlines()
+    needed = [line for line in requirements if not line.startswith(GPU_ONLY) and "extra ==" not in line]
+    install(session, "mistral,chat,formatron", "triton==3.9.0", *needed, *tools("test"))
+    session.run("pytest", "tests/vllm", "tests/adapters/backends", *session.posargs)
+
+
+@nox.session(default=False)
+def bench(session):
+    """Arguments: a script in scripts/bench, then its own."""
+    install_everything(session)
+    session.install(TORCH, *tools("bench"))
+    script, *arguments = session.posargs or ["decoding", "--help"]
+    session.run("python", f"scripts/bench/{script}.py", *arguments, env={"OMP_NUM_THREADS": "1"})

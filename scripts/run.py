@@ -1,4 +1,4 @@
-"""Run a task from noxfile.py with nothing but Python installed: `python scripts/run.py demo|test|quick`."""
+"""Run a task from noxfile.py with nothing but Python installed: `python scripts/run.py demo|test|quick|bench`."""
 
 import subprocess
 import sys
@@ -14,5 +14,7 @@ if __name__ == "__main__":
         venv.create(ENVIRONMENT, with_pip=True)
     subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "nox>=2025.2"], check=True)
     task, *arguments = sys.argv[1:] or ["test"]
+    if task == "quick":
+        task, arguments = "core", ["-m", "not slow", *arguments]
     selection = ["--tags", task] if task == "test" else ["--sessions", task]
     sys.exit(subprocess.call([PYTHON, "-m", "nox", *selection, "--", *arguments], cwd=ROOT))

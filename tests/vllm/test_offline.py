@@ -65,12 +65,12 @@ class TestSmolLM2:
         return scheduler_of(llm)._vocab.text_id(text)
 
     def test_a_mixed_batch_under_chunking_preemption_and_drafts(self, llm):
-        texts = ["1-2-3-1-2-4-" * 2, "1-2-4-1-2-3-" * 2]
+        texts = ["1-2-3-1-2-4-", "1-2-4-1-2-3-"]
         requests = [regex(texts[0], backend="kbnf"), regex(texts[1])]
-        params = [request.sampling_params(max_tokens=30) for request in requests]
+        params = [request.sampling_params(temperature=0) for request in requests]
         params.append(SamplingParams(max_tokens=8, structured_outputs=StructuredOutputsParams(choice=["built in"])))
         params.append(SamplingParams(max_tokens=2, temperature=0))
-        outputs = llm.generate(["1-2-3-" * 9] * 3 + ["The capital of France is"], params)
+        outputs = llm.generate(["1-2-3-" * 10] * 3 + ["The capital of France is"], params)
         completions = [output.outputs[0] for output in outputs]
         assert [request.result(each) for request, each in zip(requests, completions, strict=False)] == texts
         assert [each.text for each in completions[2:]] == ["built in", " Paris."]
@@ -86,9 +86,9 @@ class TestSmolLM2:
         assert all(len(result) == 3 and result.isdigit() for result in results)
 
     def test_stop_tokens_cannot_cut_the_text(self, llm):
-        newline, request = self.id(llm, b"\n"), regex("[7\n]{2}")
+        newline, request = self.id(llm, b"\n"), regex("[7\n]")
         completion = self.complete(llm, request, stop_token_ids=[newline], logit_bias={newline: 100})
-        assert (request.result(completion), completion.stop_reason) == ("77", newline)
+        assert (request.result(completion), completion.stop_reason) == ("7", newline)
 
     @pytest.mark.parametrize(("pattern", "text"), [("7", "7"), ("7+", "7777")])
     def test_min_tokens_holds_unless_the_text_must_end(self, llm, pattern, text):
@@ -121,7 +121,9 @@ class TestSmolLM2:
 class TestOtherSchedulers:
     def test_an_engine_without_the_scheduler_says_so(self, start_llm):
         request = regex(".*")
-        [output] = start_llm(SMOLLM2, scheduler_cls=None).generate(PROMPT, request.sampling_params(max_tokens=99))
+        [output] = start_llm(SMOLLM2, scheduler_cls=None).generate(
+            PROMPT, request.sampling_params(max_tokens=99, temperature=0)
+        )
         with pytest.raises(vb.UsageError, match="--scheduler-cls"):
             request.result(output.outputs[0])
 

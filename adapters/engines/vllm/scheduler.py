@@ -58,9 +58,10 @@ class Scheduler(scheduler.Scheduler):  # type: ignore[misc]
     def add_request(self, request: Any) -> None:
         params = request.sampling_params
         if params and ARGUMENT in (params.extra_args or ()):
-            built_in = params.structured_outputs
+            if not params.ignore_eos:  # vLLM may not know every EOS that the masks allow
+                params._stop_token_ids_set |= frozenset(self._vocab.eos_ids)
             # Workers lift `min_tokens` from a complete text only if this is set.
-            params.structured_outputs = built_in or StructuredOutputsParams(regex=GUARD)
+            params.structured_outputs = params.structured_outputs or StructuredOutputsParams(regex=GUARD)
             structured = request.structured_output_request or StructuredOutputRequest(params.structured_outputs)
             compiling: Future[_Grammar] = self._compiler.submit(self._compile, request, structured)
             compiling.add_done_callback(partial(_log_failure, request.request_id))

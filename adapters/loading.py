@@ -96,7 +96,9 @@ def _load_location(location: str | os.PathLike[str]) -> TokenTable:
         except OSError as error:
             raise VocabularyError(f"cannot read {path}: {error}") from error
     if not isinstance(location, str) or not location[:1].isalnum() or path.suffix in _FILE_SUFFIXES:
-        raise VocabularyError(f"{location} does not exist; pass a tokenizer file, a model folder or a model name")
+        raise VocabularyError(
+            f"{location or 'an empty path'} does not exist; pass a tokenizer file, a model folder or a model name"
+        )
     return read_once(_read_name, location, None)
 
 

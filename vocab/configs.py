@@ -1,5 +1,6 @@
 """What a model's config files add to its tokenizer: more tokens and EOS, the BOS rule and the logits' width."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,6 +16,7 @@ PieceToId = Callable[[str], int | None]
 _MODEL_CONFIGS = ("generation_config.json", "config.json")
 _TOKENIZER_CONFIGS = ("tokenizer_config.json", "special_tokens_map.json")
 _CONTROL_ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell half a character
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Config:
     def spelling(self, key: str, token: object) -> str:
         """A token is written as its spelling, or as an object that holds it."""
         content = token.get("content") if isinstance(token, dict) else token
-        if not isinstance(content, str):
+        if not isinstance(content, str) or _SURROGATE.search(content):
             raise self.error(key, "made of token spellings")
         return content
 
@@ -134,15 +136,17 @@ def named_templates(config: Config) -> dict[str, str]:
 def _add_missing_tokens(table: TokenTable, files: ModelFiles, config: Config, lookup: PieceToId) -> dict[str, int]:
     """Take in the added tokens that only the configs list, and return their IDs."""
     listed = Config(files.config("added_tokens.json"), "added_tokens.json")
-    ids = {piece: listed.get(piece, int) for piece in listed.values}
+    ids = {listed.spelling(piece, piece): listed.get(piece, int) for piece in listed.values}
     special = []
     for key, token in config.section("added_tokens_decoder").values.items():
         if not key.isdecimal() or not isinstance(token, dict):
             raise config.error("added_tokens_decoder", "a mapping from IDs to tokens")
         ids[piece := config.spelling("added_tokens_decoder", token)] = int(key)
         special += [piece] * bool(token.get("special"))
+    if not all(0 <= i < MAX_SIZE for i in ids.values() if i is not None):
+        raise VocabularyError(f"an added token's ID in {listed.origin} or {config.origin} is out of range")
     missing = {piece: i for piece, i in ids.items() if piece and i is not None and lookup(piece) is None}
-    table.fill({i: piece.encode(errors="replace") for piece, i in missing.items()})
+    table.fill({i: piece.encode() for piece, i in missing.items()})
     table.add_special(missing[piece] if piece in missing else lookup(piece) for piece in special)
     if table.encode:
         table.encode = with_markers(table.encode, missing)

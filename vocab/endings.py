@@ -8,7 +8,8 @@ _ENDINGS = (
     *("<|end|>", "<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "[e~["),
     *("<end_of_turn>", "<end_of_utterance>", "<turn|>", "<|tool_response>"),
 )
-_PLAIN_S_SIGNS = ("<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="')
+PLAMO_EOS = "<|plamo:eos|>"
+_PLAIN_S_SIGNS = ("<|tool_response>", PLAMO_EOS, '<rfl:parameter name="')
 
 # Each fill-in-the-middle role: its GGUF keys, and the spellings that are tried when they are absent.
 FIM_ROLES = {

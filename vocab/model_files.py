@@ -114,7 +114,7 @@ class HubFiles(ModelFiles):
         try:
             hub.get_hf_file_metadata(url, timeout=_HUB_TIMEOUT)
         except Exception as error:  # the HTTP client, and so its errors, differ between releases
-            return getattr(error, "response", None) is not None
+            return getattr(getattr(error, "response", None), "status_code", 500) < 500
         return True
 
     @contextmanager

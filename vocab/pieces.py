@@ -31,7 +31,7 @@ def _byte_level_alphabet() -> dict[str, int]:
 BYTE_LEVEL_ALPHABET = _byte_level_alphabet()
 
 
-def decode_byte_level(pieces: Sequence[str]) -> TokenTable:
+def decode_byte_level(pieces: Sequence[str], foreign_is_special: bool = False) -> TokenTable:
     """Decode GPT-2 style pieces. One with a character outside that alphabet is its own UTF-8."""
     joined = _BOUNDARY + _BOUNDARY.join(pieces)
     _check_space_marker(joined, declared="byte-level", marker="Ġ", rival="▁")
@@ -47,11 +47,14 @@ def decode_byte_level(pieces: Sequence[str]) -> TokenTable:
     values[awkward] = 0
     values[starts] = _BOUNDARY_BYTE
     tokens = values.astype(np.uint8).tobytes().split(bytes([_BOUNDARY_BYTE]))[1:]
+    table = TokenTable(tokens, "byte-level")
     for token_id in set((starts.searchsorted(awkward) - 1).tolist()):
         piece = pieces[token_id]
         in_alphabet = BYTE_LEVEL_ALPHABET.keys() >= set(piece)
         tokens[token_id] = bytes(map(BYTE_LEVEL_ALPHABET.__getitem__, piece)) if in_alphabet else piece.encode()
-    return TokenTable(tokens, "byte-level")
+        if foreign_is_special and not in_alphabet:
+            table.special_ids.add(token_id)
+    return table
 
 
 def decode_text(

@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not arguments.json:
             print("vocabridge:", "\n  ".join(map(printable, str(error).split("\n"))), file=sys.stderr)
             return 2
-        status, output = 2, json.dumps({"error": str(error), "type": type(error).__name__})
+        status, output = 2, json.dumps({"error": str(error)})
     try:
         print(output, flush=True)
     except BrokenPipeError:  # the reader has seen enough, as `head` does; Python would complain again at exit

@@ -56,7 +56,8 @@ def describe(report: dict[str, Any]) -> Iterator[str]:
         some(list(map(labelled, expected["special"]))),
         "the end of the text" * expected["end"],
     ]
-    yield "Expected: " + (" or ".join(filter(None, options)) or "nothing that this vocabulary can write")
+    after = f" after {quoted(refusal['partial'])}" if refusal and refusal["partial"]["hex"] else ""
+    yield f"Expected{after}: " + (" or ".join(filter(None, options)) or "nothing that this vocabulary can write")
 
 
 def _tokenize(table: TokenTable, vocab: Vocabulary, text: bytes) -> list[int]:
@@ -97,6 +98,7 @@ def _place(text: bytes, offset: int) -> dict[str, Any]:
         "line": before.count("\n") + 1,
         "column": len(before) - before.rfind("\n"),
         "rest": as_text(rest.encode()),
+        "partial": as_text(text[len(before.encode()) : offset]),
     }
 
 

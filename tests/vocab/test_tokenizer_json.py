@@ -128,8 +128,40 @@ def test_an_edited_folder_is_read_again(tmp_path):
 
 @pytest.mark.parametrize(
     ("configs", "cause"),
-    [({}, "no EOS.*pass eos_ids"), ({"config": {"eos_token_id": 99}}, "99.*config.json"), ({"config": []}, "object")],
+    [
+        ({}, "no EOS.*pass eos_ids"),
+        ({"config": {"eos_token_id": 99}}, "99.*config.json"),
+        ({"config": []}, "object"),
+        ({"config": {"eos_token_id": True}}, "eos_token_id in config.json"),
+        ({"config": {"text_config": "llama"}}, "text_config in config.json"),
+        ({"config": {"vocab_size": "32000"}}, "vocab_size in config.json"),
+        ({"tokenizer_config": {"eos_token": {"id": 2}}}, "eos_token in tokenizer_config.json"),
+        ({"tokenizer_config": {"added_tokens_decoder": {"2": "</s>"}}}, "added_tokens_decoder in tokenizer_config"),
+        ({"added_tokens": {"<new>": 10**12}}, "out of range"),
+    ],
 )
 def test_bad_configs_are_named(tmp_path, configs, cause):
     with pytest.raises(vb.VocabularyError, match=cause):
         vb.load_vocabulary(save(tmp_path, **configs))
+
+
+CONFIG_KEYS = """eos_token bos_token pad_token additional_special_tokens extra_special_tokens added_tokens_decoder
+add_bos_token add_eos_token chat_template eos_token_id pad_token_id vocab_size text_config 3 ² content""".split()  # noqa: SIM905
+JSON_VALUES = st.recursive(
+    st.sampled_from([None, True, -1, 2, 1.5, "", "</s>", "<new>", "\ud800"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(CONFIG_KEYS), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(
+    st.sampled_from(["config", "tokenizer_config", "special_tokens_map", "added_tokens"]),
+    st.dictionaries(st.sampled_from(CONFIG_KEYS), JSON_VALUES, min_size=1, max_size=2),
+)
+def test_any_config_loads_or_is_named(tmp_path_factory, name, content):
+    folder = save(tmp_path_factory.mktemp("model"), **{name: content})
+    try:
+        assert vb.load_vocabulary(folder, eos_ids=0)[5] == b"!"
+    except vb.VocabularyError as error:
+        assert f"{name}.json" in str(error)

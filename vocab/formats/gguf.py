@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..configs import Config
-from ..endings import FIM_ENDINGS, FIM_ROLES, FLINT_ENDINGS, SPELLINGS, endings, false_endings
+from ..endings import FIM_ENDINGS, FIM_ROLES, FLINT_ENDINGS, PLAMO_EOS, SPELLINGS, endings, false_endings
 from ..errors import VocabularyError
 from ..model_files import ModelFiles
 from ..pieces import METASPACE, WORDPIECE_REFUSAL, decode_byte_level, decode_text
@@ -72,7 +72,8 @@ def read_stream(file: BinaryIO) -> TokenTable:
     table = _decode(pieces, kinds, encoding)
     named = {pieces[i]: i for i in compress(range(len(pieces)), map(SPELLINGS.__contains__, pieces))}
     _add_endings(table, config, named)
-    if encoding != "rwkv":  # whose EOT is an ordinary, escaped line break
+    # A token that turned out to be special keeps its spelling, as in llama.cpp; RWKV's are escaped all the same.
+    if encoding != "rwkv":
         for token_id in table.special_ids:
             table.tokens[token_id] = raw[token_id]
     table.prompt_rule = _prompt_rule(table, config)
@@ -116,7 +117,9 @@ def _tokenizer_config(metadata: Mapping[str, Any]) -> Config:
 def _decode(pieces: list[str], kinds: Any, encoding: str) -> TokenTable:
     """Only normal tokens follow the encoding; the others are their own spelling, one byte, or nothing."""
     if encoding == "byte-level":
-        table = decode_byte_level(pieces)
+        # llama.cpp prints "[UNK_BYTE_0x…]" for a normal token outside the alphabet, which no grammar asked for.
+        table = decode_byte_level(pieces, foreign_is_special=True)
+        table.special_ids = {i for i in table.special_ids if kinds[i] == _NORMAL}
     elif encoding == "rwkv":
         table = TokenTable([_unescape(piece) for piece in pieces], encoding)
     else:
@@ -148,6 +151,8 @@ def _add_endings(table: TokenTable, config: Config, named: dict[str, int]) -> No
     for role in ("eot", "eom", *FIM_ENDINGS):
         table.add_eos(_role_id(table, config, role), f"{_PREFIX}{role}_token_id")
 
+    if named.get(PLAMO_EOS) not in table.eos:  # it says something about </s> only where it is an EOS
+        named.pop(PLAMO_EOS, None)
     spelled = endings(named) + [each for each in FLINT_ENDINGS if each in named and config.get("pre", str) == "flint"]
     for roles, spellings in FIM_ROLES.items():
         if all(_role_id(table, config, role) is None for role in roles):

@@ -12,12 +12,16 @@ from ..table import TokenTable, read_once, with_markers
 
 
 def load(processor: Any) -> TokenTable | None:
-    if not hasattr(processor, "serialized_model_proto"):
+    if not is_processor(processor):
         return None
     if not processor.get_piece_size():
         raise VocabularyError("the SentencePieceProcessor has no model; load one into it first")
     # A processor can be loaded with another model, so it is known by its content.
     return read_once(_read_proto, processor.serialized_model_proto(), None)
+
+
+def is_processor(value: object) -> bool:
+    return hasattr(value, "serialized_model_proto")
 
 
 def read_file(path: Path, files: ModelFiles) -> TokenTable:

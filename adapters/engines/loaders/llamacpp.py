@@ -34,6 +34,9 @@ def _read(reference: Any) -> TokenTable:
 
     byte_ids = having(llama_cpp.LLAMA_TOKEN_ATTR_BYTE)
     table = TokenTable(_pieces(vocab, ids), encoding, set(having(_NOT_TEXT)), set(byte_ids))
+    for token_id in [i for i in ids if b"[UNK_BYTE_0x" in table.tokens[i]]:  # llama.cpp cannot decode these
+        table.tokens[token_id] = llama_cpp.llama_vocab_get_text(vocab, token_id)
+        table.special_ids.add(token_id)
     endings = [i for i in ids if llama_cpp.llama_vocab_is_eog(vocab, i)]
     bos, eos = llama_cpp.llama_vocab_bos(vocab), llama_cpp.llama_vocab_eos(vocab)
     table.add_eos([eos] * (eos in endings), "llama.cpp's EOS")

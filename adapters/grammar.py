@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vocabridge.errors import GrammarError
+from vocabridge.limits import MAX_CHOICES, MAX_SOURCE, MAX_UNPARSED_SOURCE, MAX_WHITESPACE, check
 
 KINDS = ("json_schema", "regex", "choice", "kbnf", "lark", "gbnf")
 
@@ -26,6 +27,9 @@ class Grammar:
             raise GrammarError(f"a {self.kind} grammar must be a str, not a {type(self.source).__name__}")
         if type(self.max_whitespace) is not int or self.max_whitespace < 0:
             raise GrammarError(f"max_whitespace must be an int of 0 or more, not {self.max_whitespace!r}")
+        check(self.max_whitespace, MAX_WHITESPACE, "max_whitespace")
+        longest = MAX_UNPARSED_SOURCE if self.kind in ("lark", "regex") else MAX_SOURCE
+        check(len(self.source), longest, f"the length of the {self.kind} grammar")
         if self.kind not in ("regex", "choice"):
             # Text read from a file may begin with a byte-order mark; in a regex that is a character to match.
             object.__setattr__(self, "source", self.source.removeprefix("\ufeff"))
@@ -60,12 +64,16 @@ class Grammar:
         listed = list(options) if isinstance(options, Iterable) and not isinstance(options, str) else []
         if not listed or not all(isinstance(option, str) for option in listed):
             raise GrammarError(f"choice needs a non-empty list of strings, not {options!r}")
+        check(len(listed), MAX_CHOICES, "the number of choices")
         return cls("choice", json.dumps(listed))
 
     @classmethod
-    def kbnf(cls, text: str) -> "Grammar":
-        """A KBNF grammar, starting at `start`. It is done at the first complete match."""
-        return cls("kbnf", text)
+    def kbnf(cls, text: str, max_whitespace: int = 64) -> "Grammar":
+        """A KBNF grammar, starting at `start`. It is done at the first complete match.
+
+        `#json"..."` stands for JSON that fits a schema, and `max_whitespace` applies there.
+        """
+        return cls("kbnf", text, max_whitespace)
 
     @classmethod
     def lark(cls, text: str) -> "Grammar":
@@ -78,9 +86,9 @@ class Grammar:
         return cls("gbnf", text)
 
     @classmethod
-    def formatron(cls, builder: Any) -> "Grammar":
+    def formatron(cls, builder: Any, max_whitespace: int = 64) -> "Grammar":
         """The template of a Formatron `FormatterBuilder` as it is now. Its result is the dict of captures."""
         from vocabridge.formatron.template import Template  # loads Formatron and Pydantic
 
         template = Template.from_builder(builder)
-        return cls("kbnf", template.kbnf, parse=template)
+        return cls("kbnf", template.kbnf, max_whitespace, template)

@@ -3,7 +3,8 @@
 kbnf has no EOS. It ends as soon as it has passed a complete match, even in the middle of a token that goes
 on to something incomplete. So each sequence runs on two engines that cannot end by themselves:
 
-- the *masker* has the real vocabulary, and a grammar followed by something that never matches;
+- the *masker* has one token from each group that the grammar cannot tell apart,
+  and a grammar followed by something that never matches;
 - the *checker* has the grammar followed by a sentinel, and that sentinel for its only token.
   The text is complete when the sentinel finishes a copy of it.
 """
@@ -20,6 +21,7 @@ import numpy as np
 
 from vocabridge.backends import NewParser, Parser
 from vocabridge.backends.kbnf_engines import measure, new_engine, new_vocabulary
+from vocabridge.backends.token_groups import TokenGroups
 from vocabridge.grammar import Grammar
 from vocabridge.kbnf_source.source import Source, read
 from vocabridge.kbnf_source.syntax import NEVER, quote
@@ -31,6 +33,7 @@ _SENTINEL = "\x01" + secrets.token_urlsafe(9)
 
 _IDLE_MASKERS = 8  # kept for each grammar, because their mask caches are warm
 _MASKS_PER_MASKER = 8192  # kbnf never evicts from that cache, so a masker retires after this many masks
+_CACHED_ITEMS = 1 << 23  # or sooner, since each cached mask holds a chart that can have every production in it
 _REPLAY_SPAN = 512  # kbnf can only go back by replaying; past this many tokens, that starts from a checkpoint
 
 
@@ -48,7 +51,7 @@ def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
 class _Masker:
     """An engine, and how many more masks it may cache."""
 
-    def __init__(self, engine: Any, masks_left: int = _MASKS_PER_MASKER) -> None:
+    def __init__(self, engine: Any, masks_left: int) -> None:
         self.engine = engine
         self.masks_left = masks_left
 
@@ -66,7 +69,11 @@ class _Engines:
         self.vocab = vocab
         self.ends_at_first_match = grammar.kind == "kbnf"
         self.checker = new_engine(source.followed_by(quote(_SENTINEL)), new_vocabulary([(0, _SENTINEL.encode())]))
-        self.unused_masker = _Masker(new_engine(source.followed_by(NEVER), engine_vocabulary(vocab), cache_masks=True))
+        groups = TokenGroups(root, vocab)
+        masker = new_engine(source.followed_by(NEVER), new_vocabulary(enumerate(groups.tokens)), cache_masks=True)
+        self.unused_masker = _Masker(masker, min(_MASKS_PER_MASKER, _CACHED_ITEMS // (len(source.lines) + 1)))
+        self.mask_words = len(groups.tokens) // 64 + 1
+        self.spread = lru_cache(maxsize=128)(groups.spread)
         self.idle_maskers: deque[_Masker] = deque(maxlen=_IDLE_MASKERS)
 
     def take_masker(self) -> _Masker:
@@ -87,7 +94,7 @@ class _Parser(Parser):
         self._checkpoint: tuple[int, _Masker, Any] | None = None
         self._complete = self._is_complete()
         # kbnf writes 64 bits at a time, unchecked.
-        self._bits = np.zeros(-(-engines.vocab.size // 64), np.uint64)
+        self._bits = np.zeros(engines.mask_words, np.uint64)
         self._address = self._bits.ctypes.data
 
     def __del__(self) -> None:
@@ -95,14 +102,14 @@ class _Parser(Parser):
 
     def mask(self) -> bytes:
         if self._complete and self._engines.ends_at_first_match:
-            return bytes(self._bits.nbytes)
+            return self._engines.spread(bytes(self._bits.nbytes))
         if not self._masker.masks_left:
             self._masker = self._engines.unused_masker.copy()
             self._masker.engine.try_accept_new_bytes(b"".join(self._tokens))
         self._masker.masks_left -= 1
         self._masker.engine.compute_allowed_token_ids()
         self._masker.engine.fill_torch_bitmask(self._address)
-        return self._bits.tobytes()
+        return self._engines.spread(self._bits.tobytes())
 
     def accept(self, token_id: int) -> bool:
         token = self._engines.vocab.tokens[token_id]

@@ -9,7 +9,10 @@ from typing import Any
 import kbnf
 
 from vocabridge.errors import GrammarError
+from vocabridge.kbnf_source import charsets
+from vocabridge.kbnf_source.expressions import Opaque
 from vocabridge.kbnf_source.productions import MAX_AUTOMATON_BYTES
+from vocabridge.kbnf_source.syntax import quote
 
 
 def new_vocabulary(tokens: Iterable[tuple[int, bytes]]) -> Any:
@@ -56,12 +59,16 @@ def measure(terminal: str) -> int | None:
     return None
 
 
-@lru_cache(maxsize=1024)
-def ascii_matches(terminal: str) -> list[int]:
-    """The ASCII codes that a regex for one character matches."""
-    engine = new_engine(f"start ::= {terminal};", _ascii())
+def ascii_ranges(character: Opaque) -> charsets.Ranges:
+    """The part of a class that is ASCII."""
+    return _ascii_ranges(character.source)
+
+
+@lru_cache(maxsize=256)
+def _ascii_ranges(pattern: str) -> charsets.Ranges:
+    engine = new_engine(f"start ::= #{quote(pattern)};", _ascii())
     engine.compute_allowed_token_ids()
-    return list(engine.get_allowed_token_ids_from_last_computation())
+    return charsets.of(map(chr, engine.get_allowed_token_ids_from_last_computation()))
 
 
 @cache

@@ -1,19 +1,31 @@
 """The llguidance backend: JSON Schema, regex, choice, Lark and GBNF."""
 
 import json
-from functools import lru_cache
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from importlib.metadata import version
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper, regex_to_lark
-from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from vocabridge.backends import NewParser, Parser
+from vocabridge.backends.llguidance_json import prepare_schema
+from vocabridge.backends.whitespace import WhitespaceBound
 from vocabridge.errors import BackendError, GrammarError
 from vocabridge.grammar import Grammar
+from vocabridge.kbnf_source.gbnf_reader import read_gbnf
+from vocabridge.kbnf_source.lark_writer import write_lark
+from vocabridge.limits import limited_work
 from vocabridge.vocab.vocabulary import Vocabulary
 
 # Otherwise the mask over forced text holds one canonical token, and its duplicates vanish.
 _NO_FORCING = '\n%llguidance {"no_forcing": true}\n'
+_REPEATS_WHITESPACE = version("llguidance").startswith("1.7.")  # its pattern can match again and again
+_GBNF_ITEMS_PER_MASK = 50_000_000  # parts of such a grammar may be parsed one character at a time
+_SHALLOW_SOURCE = 4096  # characters; a longer one gets a kilobyte of stack for each, up to 256 MB
+_stack_size_lock = threading.Lock()
 
 
 @lru_cache(maxsize=4)
@@ -24,10 +36,29 @@ def engine_vocabulary(vocab: Vocabulary) -> LLTokenizer:
 
 def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
     lark = LLMatcher.grammar_from_lark(_lark(grammar) + _NO_FORCING)
-    start = LLMatcher(_without_eos(vocab), lark, log_level=0, limits=LLParserLimits(verbose_errors=False))
+    max_items = _GBNF_ITEMS_PER_MASK if grammar.kind == "gbnf" else None
+    limits = LLParserLimits(step_max_items=max_items, verbose_errors=False)
+    start = _with_stack_for(lark, partial(LLMatcher, _without_eos(vocab), lark, log_level=0, limits=limits))
     if start.is_error():
-        raise GrammarError(f"invalid {grammar.kind} grammar: {start.get_error()}")
+        raise GrammarError(f"invalid {grammar.kind} grammar: {start.get_error():.1000}")
+    if grammar.kind == "json_schema" and grammar.max_whitespace and _REPEATS_WHITESPACE:
+        bound = WhitespaceBound(vocab, grammar.max_whitespace)
+        return lambda: bound.wrap(_Parser(start.deep_copy()))
     return lambda: _Parser(start.deep_copy())
+
+
+def _with_stack_for(source: str, compile_source: Callable[[], LLMatcher]) -> LLMatcher:
+    """llguidance recurses along each chain of references, and a stack overflow would end the process."""
+    if len(source) < _SHALLOW_SOURCE:
+        return compile_source()
+    with ThreadPoolExecutor(1) as thread:
+        with _stack_size_lock:
+            previous = threading.stack_size((min(len(source) >> 10, 256) + 8) << 20)
+            try:
+                compiled = thread.submit(compile_source)
+            finally:
+                threading.stack_size(previous)
+        return compiled.result()
 
 
 @lru_cache(maxsize=4)
@@ -60,7 +91,8 @@ def _lark(grammar: Grammar) -> str:
         case "lark":
             return grammar.source
         case "gbnf":
-            return gbnf_to_lark(grammar.source)
+            with limited_work():
+                return write_lark(read_gbnf(grammar.source))
         case "regex":
             if (len(grammar.source) - len(grammar.source.rstrip("\\"))) % 2:  # llguidance would drop it unasked
                 raise GrammarError("invalid regex grammar: it ends with a lone backslash")
@@ -68,20 +100,10 @@ def _lark(grammar: Grammar) -> str:
         case "choice":
             # Lark strings are JSON strings, except that DEL must be escaped.
             options = (json.dumps(option, ensure_ascii=False) for option in json.loads(grammar.source))
-            return "start: " + " | ".join(options).replace("\x7f", r"\u007f")
+            return "start: OPTION\nOPTION: " + " | ".join(options).replace("\x7f", r"\u007f")
         case "json_schema":
-            return f"start: %json {_json_schema(grammar)}"
+            return f"start: %json {prepare_schema(grammar)}"
     raise GrammarError(f"llguidance cannot run a {grammar.kind} grammar; use backend='kbnf'")
-
-
-def _json_schema(grammar: Grammar) -> str:
-    schema = json.loads(grammar.source)
-    if isinstance(schema, bool):
-        schema = {"allOf": [schema]}
-    whitespace = rf"[ \t\r\n]{{1,{grammar.max_whitespace}}}" if grammar.max_whitespace else None
-    # This replaces the schema's own options, which could switch off keywords or the bound on whitespace.
-    options = {"whitespace_pattern": whitespace, "whitespace_flexible": bool(whitespace)}
-    return json.dumps(schema | {"x-guidance": options})
 
 
 class _Parser(Parser):

@@ -6,9 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from vocabridge.constraint import Constraint
+from vocabridge.formatron.json_parsers import json_parser
+from vocabridge.formatron.json_schemas import json_schema
+from vocabridge.grammar import Grammar
 from vocabridge.kbnf_source.syntax import quote
+from vocabridge.limits import MAX_WHITESPACE
+from vocabridge.vocab.vocabulary import Vocabulary
 
 Readings = Iterator[tuple[int, Any]]
+
+_BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b"</s>"], eos_ids=256)
 
 
 class Part(Protocol):
@@ -86,24 +94,49 @@ class Choice:
 
     def readings(self, text: str) -> Readings:
         for option in self.options:
-            yield from option.readings(text)
+            # A parser may take JSON that was written for another option, and would give it the wrong type.
+            if not isinstance(option, Json) or option.begins(text):
+                yield from option.readings(text)
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """In place of the value, where the text was read but its parser refused it."""
+
+    error: ValueError
 
 
 @dataclass(frozen=True)
 class Json:
-    nonterminal: str
+    schema: str
     parse: Callable[[str], Any]
 
+    @classmethod
+    def of(cls, schema: Any) -> "Json":
+        return cls(json_schema(schema), json_parser(schema))
+
     def kbnf(self) -> str:
-        return self.nonterminal
+        return f"#json{quote(self.schema)}"
+
+    def begins(self, text: str) -> bool:
+        matcher = Constraint(Grammar("json_schema", self.schema, MAX_WHITESPACE), _BYTES, "kbnf").matcher()
+        value = [*text[: _json_end(text)].lstrip().encode(), *_BYTES.eos_ids]
+        return matcher.validate(value) == len(value)
 
     def readings(self, text: str) -> Readings:
-        try:
-            _, end = json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))
-            value = self.parse(text[:end])
-        except ValueError:
-            return
-        yield end, value
+        if end := _json_end(text):
+            try:
+                value = self.parse(text[:end])
+            except ValueError as error:
+                value = Invalid(error)
+            yield end, value
+
+
+def _json_end(text: str) -> int:
+    try:
+        return json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))[1]
+    except ValueError:
+        return 0
 
 
 @dataclass(frozen=True)

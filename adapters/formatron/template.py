@@ -1,6 +1,5 @@
 """A snapshot of a Formatron builder: its KBNF grammar, and the captures of a text that matches it."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ from formatron.formatter import FormatterBuilder
 
 from vocabridge.errors import GrammarError
 from vocabridge.formatron import parts
+from vocabridge.formatron.builder import JsonField
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Template:
         registered = {name: _part(extractor) for name, extractor in builder._nonterminal_to_extractor.items()}
         has_custom = any(isinstance(part, parts.Custom) for part in registered.values())
         for name, part in registered.items():
-            if isinstance(part, parts.Custom | parts.Json):
+            if isinstance(part, parts.Custom):
                 rules.append(builder._nonterminal_to_extractor[name].kbnf_definition)
             elif has_custom:
                 # Only a custom rule can use these names, and they differ between equal builders,
@@ -50,11 +50,15 @@ class Template:
         """A value for each part, such that together they cover the text. Backtracks where greed would not."""
         values: list[Any] = [None] * len(self.sequence)
         tried = set()
+        error = None
         stack = [(0, self.sequence[0].readings(text))]
         while stack:
             start, readings = stack[-1]
             if (reading := next(readings, None)) is None:
                 stack.pop()
+                continue
+            if isinstance(reading[1], parts.Invalid):
+                error = error or reading[1].error
                 continue
             done, end = len(stack), start + reading[0]
             values[done - 1] = reading[1]
@@ -64,7 +68,7 @@ class Template:
             elif (done, end) not in tried:
                 tried.add((done, end))
                 stack.append((end, self.sequence[done].readings(text[end:])))
-        raise ValueError("the template's extractors cannot account for the whole text")
+        raise error or ValueError("the template's extractors cannot account for the whole text")
 
 
 def _part(extractor: Any) -> parts.Part:
@@ -79,7 +83,8 @@ def _part(extractor: Any) -> parts.Part:
         return parts.Substring(extractor._string, extractor.extract_empty_substring)
     if kind is ChoiceExtractor:
         return parts.Choice(tuple(map(_part, extractor._choices)))
-    if kind is JsonExtractor:
-        schema = extractor._to_object.__closure__[0].cell_contents  # Formatron keeps it nowhere else
-        return parts.Json(extractor.nonterminal, getattr(schema, "from_json", json.loads))
+    if isinstance(extractor, JsonField):
+        return extractor.part
+    if kind is JsonExtractor and extractor._to_object.__module__ == FormatterBuilder.__module__:
+        return parts.Json.of(extractor._to_object.__closure__[0].cell_contents)  # Formatron keeps it nowhere else
     return parts.Custom(extractor)

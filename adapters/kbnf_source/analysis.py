@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.expressions import NOTHING, Alt, Expr, Repeat, Rule, Seq, Substring, reachable, walk
+from vocabridge.kbnf_source.expressions import EMPTY, Alt, Expr, Repeat, Rule, Seq, Substring, reachable, walk
 from vocabridge.limits import spend
 
 
@@ -14,14 +14,16 @@ def nullable(root: Expr) -> set[Expr]:
 
 
 def prune(root: Expr, complaint: str) -> Expr:
-    """Empty the rules that match no finite text, so that generation cannot get stuck in one."""
+    """Cut off the parts that match no finite text, so that generation cannot get stuck in one."""
     nodes = walk(root)
     alive = _matching(nodes, lambda _: True)
     if root not in alive:
         raise GrammarError(complaint)
     for node in nodes:
-        if isinstance(node, Rule) and node not in alive:
-            node.body = NOTHING
+        if isinstance(node, Alt):
+            node.items = tuple(item for item in node.items if item in alive)
+        elif isinstance(node, Repeat) and node.item not in alive:
+            node.item = EMPTY
     return root
 
 

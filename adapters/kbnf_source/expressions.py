@@ -133,7 +133,7 @@ ANY = Chars(charsets.invert(()))
 
 def chars(ranges: Iterable[tuple[int, int]]) -> Expr:
     valid = charsets.invert(charsets.invert(ranges))
-    spend(3 + len(valid))
+    spend(4 + 4 * len(valid))
     return Chars(valid) if valid else NOTHING
 
 

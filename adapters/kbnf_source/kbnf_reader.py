@@ -5,6 +5,7 @@ import re
 from vocabridge.errors import GrammarError
 from vocabridge.kbnf_source.expressions import Expr, Lexeme, Substring, alt, lexeme, optional, repeat, seq
 from vocabridge.kbnf_source.json_schema import read_schema
+from vocabridge.kbnf_source.json_schema.containers import whitespace
 from vocabridge.kbnf_source.reader import RuleReader
 from vocabridge.kbnf_source.regex_reader import read_regex
 
@@ -84,7 +85,7 @@ class _Kbnf(RuleReader):
             case "#substrs":
                 return Substring(text)
             case "#json":
-                return read_schema(text, self._max_whitespace)
+                return seq(whitespace(self._max_whitespace), read_schema(text, self._max_whitespace))
         return Lexeme(read_regex(text, whole=prefix == "#e"), prefix[1:])
 
     def _string(self, quote: str) -> str:

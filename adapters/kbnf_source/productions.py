@@ -111,7 +111,7 @@ class Productions:
         terminal = f"#{'e' if is_fixed else mode}{quote(pattern)}"
         if terminal not in self._fitting:
             size = self._measure(terminal)
-            spend((size or MAX_AUTOMATON_BYTES) * (200 + item.size) // 10_000)
+            spend((size or MAX_AUTOMATON_BYTES) * (200 + item.size) // 6_000)
             self._fitting[terminal] = size is not None
         if not is_fixed:
             self._stretchy.add(terminal)

@@ -21,7 +21,7 @@ class Reader:
         self._depth = 0
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        spend(1)
+        spend(2)
         if match := pattern.match(self.source, self.at):
             self.at = match.end()
         return match

@@ -1,19 +1,59 @@
+import datetime
 import pickle
+from typing import Annotated, Literal
 
+import pydantic
 import pytest
 
 import vocabridge as vb
+from vocabridge.backends.kbnf import engine_vocabulary
 from vocabridge.conformance.backend import EOS, VOCAB, accept
 from vocabridge.formatron import FormatterBuilder
 
 # isort: split
+from formatron import formatter
 from formatron.extractor import NonterminalExtractor
-from formatron.schemas.pydantic import ClassSchema
+from formatron.schemas.dict_inference import infer_mapping
+from formatron.schemas.json_schema import create_schema
+from formatron.schemas.pydantic import ClassSchema, callable_schema
+from formatron.schemas.schema import SubstringOf
+
+both_builders = pytest.mark.parametrize("builder", [FormatterBuilder, formatter.FormatterBuilder])
 
 
 class Pet(ClassSchema):
     name: str
     legs: int
+
+
+class Owner(ClassSchema):
+    name: Annotated[str, SubstringOf('Ann "Bo" Cé')]
+    code: Annotated[str, pydantic.Field(pattern="[a-c]+")] = "a"
+    pets: list[Pet] = []
+
+
+class Visit(pydantic.BaseModel):
+    day: datetime.date
+
+    @pydantic.field_validator("day")
+    @classmethod
+    def open_then(cls, day):
+        assert day.weekday() < 5, "closed at weekends"
+        return day
+
+
+@callable_schema
+def add(a: int, b: int = 10, /, *, c: Annotated[int, pydantic.Field(ge=0)], d: int = 100):
+    return a + b + c + d
+
+
+def greet(name: Literal["Ann", "Bo"]):
+    return f"hi {name}"
+
+
+def from_dict(schema):
+    header = {"$id": "https://example.com/a", "$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return create_schema(header | {"type": "object", "properties": {"a": schema}})
 
 
 class Sum(NonterminalExtractor):
@@ -33,6 +73,17 @@ class Sum(NonterminalExtractor):
 def captures(builder, text):
     grammar = pickle.loads(pickle.dumps(vb.Grammar.formatron(builder)))
     return accept(vb.Constraint(grammar, VOCAB).matcher(), *text.encode(), EOS).result()
+
+
+def json_template(builder, schema):
+    f = builder()
+    f.append_line(f"{f.json(schema, capture_name='value')}")
+    return f
+
+
+def takes(builder, text):
+    ids = [*text.encode(), EOS]
+    return vb.Constraint(vb.Grammar.formatron(builder), VOCAB).matcher().validate(ids) == len(ids)
 
 
 def test_every_kind_of_part_is_captured():
@@ -85,3 +136,64 @@ def test_a_grammar_is_a_snapshot_and_equal_builders_share_it():
 def test_an_empty_builder_is_refused():
     with pytest.raises(vb.GrammarError, match="empty"):
         vb.Grammar.formatron(FormatterBuilder())
+
+
+@both_builders
+@pytest.mark.parametrize(
+    ("schema", "good", "value", "bad"),
+    [
+        (Pet, '{"name": "a\\"", "legs": 4}', Pet(name='a"', legs=4), ['{"name": "a"}', '{"name":"a","legs":4,"x":1}']),
+        (Owner, '{"name": "\\"Bo\\" Cé"}', Owner(name='"Bo" Cé'), ['{"name": "Bob"}', '{"name": "Bo", "code": "ad"}']),
+        (add, '{"a": 1, "c": 2}', 113, ['{"a": 1}', '{"a": 1, "c": -2}', '{"a": 1, "b":, "c": 2}']),
+        (callable_schema(greet), '{"name": "Bo"}', "hi Bo", ['{"name": "Cy"}']),
+        (infer_mapping({"a": [1], "b": {"c": "x"}}), '{"a": [], "b": {"c": ""}}', {"a": [], "b": {"c": ""}}, ["{}"]),
+        (from_dict({"type": "integer"}), "{}", {}, ['{"a":}', '{"a": "1"}']),
+        (from_dict({"type": "array", "minItems": 1}), '{"a": [1]}', {"a": [1]}, ['{"a": [,1]}', '{"a": []}']),
+        (from_dict({"enum": ["a.b", "C++", "it's"]}), '{"a": "C++"}', {"a": "C++"}, ['{"a": "aXb"}']),
+        (from_dict({"const": {"b": [1]}}), '{"a": {"b": [1]}}', {"a": {"b": [1]}}, ['{"a": {"b": []}}']),
+        (from_dict({"type": "number", "minimum": 0}), '{"a": 0.5}', {"a": 0.5}, ['{"a": -0.5}']),
+        (from_dict({"type": "string", "pattern": ".+"}), '{"a": "x"}', {"a": "x"}, ['{"a": "x"y"}']),
+        (from_dict({"$ref": "#"}), '{"a": {"a": {}}}', {"a": {"a": {}}}, ['{"a": {"a": 1}}']),
+        (list[int], " [1, 2]", [1, 2], ["[1,]", "[" + " " * 65 + "]"]),
+    ],
+)
+def test_json_parts_are_valid_and_typed(builder, schema, good, value, bad):
+    f = json_template(builder, schema)
+    assert captures(f, good + "\n") == {"value": value}
+    assert not [text for text in bad if takes(f, text + "\n")]
+
+
+def test_json_takes_plain_models_and_dicts():
+    found = captures(json_template(FormatterBuilder, Visit), '{"day": "2024-02-29"}\n')
+    assert found == {"value": Visit(day=datetime.date(2024, 2, 29))}
+    f = json_template(FormatterBuilder, {"type": "array", "items": {"type": "null"}, "minItems": 1})
+    assert captures(f, "[null]\n") == {"value": [None]}
+    assert not takes(f, "[1]\n")
+
+
+def test_a_validation_error_keeps_its_message():
+    with pytest.raises(vb.GenerationError, match="closed at weekends"):
+        captures(json_template(FormatterBuilder, Visit), '{"day": "2024-03-02"}\n')
+
+
+@both_builders
+def test_a_choice_captures_the_schema_that_the_text_fits(builder):
+    f = builder()
+    f.append_str(f"{f.choose(f.json(infer_mapping({'a': 1})), f.json(Pet), 'none', capture_name='x')}.")
+    assert captures(f, '{"name": "Rex", "legs": 4}.') == {"x": Pet(name="Rex", legs=4)}
+    assert captures(f, "none.") == {"x": "none"}
+
+
+@pytest.mark.parametrize("padding", ["", "-" * 1000])
+def test_several_substring_parts(padding):
+    f = FormatterBuilder()
+    f.append_str(f"{f.substr('abc' + padding, capture_name='a')}:{f.substr('xyz' + padding, capture_name='b')}.")
+    assert captures(f, "bc:xy.") == {"a": "bc", "b": "xy"}
+    assert not takes(f, "xy:bc.")
+
+
+def test_formatrons_own_formatter_gets_the_same_rules():
+    built = json_template(FormatterBuilder, Owner).build(engine_vocabulary(VOCAB), lambda ids: bytes(ids).decode())
+    for byte in b'{"name": "Ann"}\n':
+        built.accept_token(byte)
+    assert built.captures == {"value": Owner(name="Ann")}

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
+from vocabridge.kbnf_source.expressions import reachable
 from vocabridge.kbnf_source.json_schema.negation import excluding, negate
 from vocabridge.kbnf_source.json_schema.patterns import Patterns
 from vocabridge.kbnf_source.json_schema.schema import TRUE, TYPES, Schema, identity, type_of
@@ -98,7 +99,7 @@ class Logic:
         return self._expand(Branch(), TRUE.derive({"allOf": list(schemas)}), ())
 
     def _expand(self, branch: Branch, schema: Schema, parents: tuple[Schema, ...]) -> list[Branch]:
-        spend(6 + len(branch) // 2)
+        spend(8 + len(branch) // 2 + len(parents) // 8)
         if _is_plain(schema):
             grown = branch if schema in branch or not schema.keywords else Branch((*branch, schema))
             return [grown] if grown.types() else []
@@ -153,6 +154,31 @@ def _check_count(count: int, schema: Schema, keyword: str) -> None:
         raise schema.error(keyword, f"the number of cases is past the limit of {_MAX_BRANCHES:,}")
 
 
+def _essentials(schemas: Iterable[Schema]) -> Branch:
+    """The schemas, and those that they include without condition."""
+
+    def included(schema: Schema) -> list[Schema]:
+        return [*schema.keywords.get("allOf", ()), *filter(None, map(schema.keywords.get, ("$ref", "$const")))]
+
+    return Branch(reachable(schemas, included))
+
+
+def _are_tagged(options: list[Schema], types: frozenset[str]) -> bool:
+    """Whether constants tell the options apart, so that they need not be compared in pairs."""
+
+    def differ(branches: Iterable[Branch]) -> bool:
+        tags = [branch.values() for branch in branches]
+        found = [identity(tag) for values in tags for tag in values or ()]
+        return None not in tags and len(found) == len(set(found))
+
+    branches = [_essentials([option]) for option in options]
+    return differ(branches) or any(
+        all(name in branch.required() and branch.types() & types == {"object"} for branch in branches)
+        and differ(_essentials(found[name] for found in b.all("properties") if name in found) for b in branches)
+        for name in branches[0].required()
+    )
+
+
 def _clauses(schema: Schema) -> Iterator[tuple[str, list[Schema]]]:
     """Lists of alternatives that must all hold. They keep the written order, which is the order of the properties."""
     keywords = schema.keywords
@@ -168,6 +194,8 @@ def _clauses(schema: Schema) -> Iterator[tuple[str, list[Schema]]]:
             case "allOf":
                 yield from ((keyword, [part]) for part in value)
             case "anyOf":
+                yield keyword, value
+            case "oneOf" if _are_tagged(value, keywords.get("type", TYPES)):
                 yield keyword, value
             case "oneOf":
                 spend(len(value) ** 2 // 4)

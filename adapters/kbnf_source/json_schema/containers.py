@@ -8,6 +8,10 @@ from vocabridge.kbnf_source import charsets
 from vocabridge.kbnf_source.expressions import EMPTY, NOTHING, Expr, Rule, alt, chars, lexeme, repeat, seq
 
 
+def whitespace(most: int) -> Expr:
+    return lexeme(repeat(chars(charsets.of(" \t\n\r")), 0, most))
+
+
 class Member(NamedTuple):
     key: Expr
     value: Expr
@@ -18,7 +22,7 @@ class Containers:
     """No two runs of whitespace meet, so that each stays within its bound."""
 
     def __init__(self, max_whitespace: int) -> None:
-        self._space = lexeme(repeat(chars(charsets.of(" \t\n\r")), 0, max_whitespace))
+        self._space = whitespace(max_whitespace)
         self._colon = seq(self._space, ":", self._space)
         self._comma = seq(self._space, ",", self._space)
         self._padded = cache(lambda item: seq(self._space, item, self._space))

@@ -70,7 +70,7 @@ def type_of(value: Any) -> str:
 
 def identity(value: Any) -> Hashable:
     """Equal exactly for equal JSON values. In Python, 1 equals True."""
-    spend(1)
+    spend(4)
     if isinstance(value, dict):
         return frozenset((key, identity(item)) for key, item in value.items())
     return type_of(value), tuple(map(identity, value)) if isinstance(value, list) else value
@@ -145,6 +145,8 @@ class _Written(Schema):
         elif keyword == "items" and isinstance(value, list):
             found["prefixItems"] = [self._child(item, keyword, index) for index, item in enumerate(value)]
             found["items"] = self._child(self._contents.get("additionalItems", True), "additionalItems")
+        elif keyword == "substring_of":  # Formatron's README spells it so
+            self._read("substringOf", value, found)
         elif keyword in _PLAIN:
             found[keyword] = self._checked(keyword, value, _PLAIN[keyword])
         elif keyword in _COUNTS:
@@ -206,6 +208,8 @@ class _Written(Schema):
         spend(40)
         try:
             resolved = self._resolver.lookup(reference)
+        except RecursionError:
+            raise
         except Exception as error:  # it also walks the schema, and trips over malformed parts in many ways
             raise self.error("$ref", f"{reference!r} is not in the schema, and nothing is fetched") from error
         return self._document.schema(resolved.contents, reference, resolved.resolver)

@@ -1,6 +1,7 @@
 from functools import partial
 
 import pytest
+from examples import run_examples
 from matrix import PROMPT, Matrix
 from models import SMOLLM2
 from vllm import SamplingParams
@@ -77,6 +78,9 @@ class TestSmolLM2:
         counts = {metric.name: getattr(metric, "value", None) for metric in llm.get_metrics()}
         assert counts["vllm:num_preemptions"] > 0
         assert 0 < counts["vllm:spec_decode_num_accepted_tokens"] < counts["vllm:spec_decode_num_draft_tokens"]
+
+    def test_the_example(self, llm):
+        run_examples("docs/engines/vllm.md", slice(1), llm=llm)
 
     def test_several_samples(self, llm):
         request = regex("[0-9]{3}")

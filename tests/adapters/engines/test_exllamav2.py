@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 import torch
+from examples import run_examples
 from exllama_cpu import import_v2, run_jobs, v2_arguments, v2_tokenizer
 from exllama_driver import Driver
 from matrix import PROMPT, Matrix
@@ -188,3 +189,7 @@ def test_captures_are_read_from_the_filter(engine):
     f.append_str(f"{f.choose('cat', 'dog', capture_name='pet')}!")
     constrained = ConstraintFilter(vb.Constraint(vb.Grammar.formatron(f), engine.tokenizer), engine.tokenizer)
     assert (engine.dynamic([constrained]), constrained.result()) == ("dog!", {"pet": "dog"})
+
+
+def test_the_example(engine):
+    run_examples("docs/engines/exllamav2.md", generator=engine.generator, tokenizer=engine.tokenizer)

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from examples import run_examples
 from exllama_cpu import import_v3, no_cuda, run_jobs, v3_arguments, v3_tokenizer
 from exllama_driver import Driver
 from matrix import Matrix
@@ -118,3 +119,8 @@ def test_the_async_generator_outlives_a_failure(engine):
         return results
 
     assert asyncio.run(main()) == [None, "1-2", "3-4"]
+
+
+def test_the_example(engine):
+    names = {"generator": engine.generator, "tokenizer": engine.tokenizer, "sampler": exllamav3.ArgmaxSampler()}
+    run_examples("docs/engines/exllamav3.md", **names)

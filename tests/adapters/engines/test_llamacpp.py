@@ -3,6 +3,7 @@ from functools import cache
 from itertools import islice
 
 import pytest
+from examples import run_examples
 from gguf_models import convert
 from llama_cpp import Llama, LogitsProcessorList
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
@@ -111,3 +112,7 @@ def test_generate_keeps_the_last_token_and_reports_a_cut(llm):
 def test_generate_refuses_bad_arguments(llm, options):
     with pytest.raises(vb.UsageError):
         generate(llm, constrain(llm, "1"), **{"prompt": "Go"} | options)
+
+
+def test_the_examples(llm):
+    run_examples("docs/engines/llamacpp.md", llm=llm)

@@ -3,14 +3,12 @@
 import logging
 import threading
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import kbnf
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source import charsets
-from vocabridge.kbnf_source.expressions import Opaque
 from vocabridge.kbnf_source.productions import MAX_AUTOMATON_BYTES
 from vocabridge.kbnf_source.syntax import quote
 
@@ -41,17 +39,19 @@ def new_engine(source: str, vocabulary: Any, cache_masks: bool = False, max_byte
     try:
         return kbnf.InternalEngine(source, vocabulary, config)
     except ValueError as error:
-        # A malformed regex is reported as a dump of its parser's stack.
-        cause = f"invalid regex in {source:.200}" if "VerboseError" in str(error) else error
+        # For a bad regex it gives a dump of its parser's stack, or no detail at all.
+        is_bad_regex = "VerboseError" in str(error) or "building NFA" in str(error)
+        cause = f"invalid regex in {source.removeprefix('start ::= '):.200}" if is_bad_regex else error
         raise GrammarError(f"kbnf cannot compile the grammar: {cause}") from error
 
 
 @lru_cache(maxsize=1024)
 def measure(terminal: str) -> int | None:
     """A bound on the bytes that a regex's automaton needs, or None if it needs too many."""
+    vocabulary = new_vocabulary([])
     for max_bytes in (MAX_AUTOMATON_BYTES >> shift for shift in (6, 4, 2, 0)):
         try:
-            new_engine(f"start ::= {terminal};", _ascii(), max_bytes=max_bytes)
+            new_engine(f"start ::= {terminal};", vocabulary, max_bytes=max_bytes)
             return max_bytes
         except GrammarError as error:
             if "exceeded" not in str(error):
@@ -59,18 +59,7 @@ def measure(terminal: str) -> int | None:
     return None
 
 
-def ascii_ranges(character: Opaque) -> charsets.Ranges:
-    """The part of a class that is ASCII."""
-    return _ascii_ranges(character.source)
-
-
-@lru_cache(maxsize=256)
-def _ascii_ranges(pattern: str) -> charsets.Ranges:
-    engine = new_engine(f"start ::= #{quote(pattern)};", _ascii())
+def matching_tokens(pattern: str, vocabulary: Any) -> list[int]:
+    engine = new_engine(f"start ::= #{quote(pattern)};", vocabulary)
     engine.compute_allowed_token_ids()
-    return charsets.of(map(chr, engine.get_allowed_token_ids_from_last_computation()))
-
-
-@cache
-def _ascii() -> Any:
-    return new_vocabulary((code, bytes([code])) for code in range(128))
+    return list(engine.get_allowed_token_ids_from_last_computation())

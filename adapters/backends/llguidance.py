@@ -23,7 +23,8 @@ from vocabridge.vocab.vocabulary import Vocabulary
 # Otherwise the mask over forced text holds one canonical token, and its duplicates vanish.
 _NO_FORCING = '\n%llguidance {"no_forcing": true}\n'
 _REPEATS_WHITESPACE = version("llguidance").startswith("1.7.")  # its pattern can match again and again
-_GBNF_ITEMS_PER_MASK = 50_000_000  # parts of such a grammar may be parsed one character at a time
+# The defaults fail in mid-text on 500 optional properties, and on GBNF that is parsed a character at a time.
+_LIMITS = LLParserLimits(max_items_in_row=50_000, step_max_items=10_000_000, verbose_errors=False)
 _SHALLOW_SOURCE = 4096  # characters; a longer one gets a kilobyte of stack for each, up to 256 MB
 _stack_size_lock = threading.Lock()
 
@@ -36,9 +37,7 @@ def engine_vocabulary(vocab: Vocabulary) -> LLTokenizer:
 
 def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
     lark = LLMatcher.grammar_from_lark(_lark(grammar) + _NO_FORCING)
-    max_items = _GBNF_ITEMS_PER_MASK if grammar.kind == "gbnf" else None
-    limits = LLParserLimits(step_max_items=max_items, verbose_errors=False)
-    start = _with_stack_for(lark, partial(LLMatcher, _without_eos(vocab), lark, log_level=0, limits=limits))
+    start = _with_stack_for(lark, partial(LLMatcher, _without_eos(vocab), lark, log_level=0, limits=_LIMITS))
     if start.is_error():
         raise GrammarError(f"invalid {grammar.kind} grammar: {start.get_error():.1000}")
     if grammar.kind == "json_schema" and grammar.max_whitespace and _REPEATS_WHITESPACE:

@@ -6,14 +6,16 @@ such paths are allowed in exactly the same states.
 """
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vocabridge.backends.kbnf_engines import ascii_ranges
+from vocabridge.backends.kbnf_engines import matching_tokens, new_vocabulary
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.expressions import Assertion, Expr, Opaque, walk
+from vocabridge.kbnf_source import charsets
+from vocabridge.kbnf_source.expressions import Assertion, Expr, walk
 from vocabridge.kbnf_source.places import Places, PlaceSet
 from vocabridge.limits import limited_work, spend
 from vocabridge.vocab.vocabulary import Vocabulary
@@ -62,9 +64,18 @@ class _Spelled:
         order = np.argsort(-lengths, kind="stable")
         starts = (np.cumsum(lengths) - lengths)[order]
         self.ids = np.fromiter(texts, np.intp)[order]
-        self.is_ascii = np.fromiter(map(str.isascii, texts.values()), bool)[order]
         self.alphabet, codes = _renumber(np.frombuffer("".join(texts.values()).encode("utf-32-le"), "<i4"))
         self.columns = [codes[starts[: np.count_nonzero(lengths > i)] + i] for i in range(lengths.max(initial=0))]
+
+    @cached_property
+    def _characters(self) -> Any:
+        return new_vocabulary(enumerate(chr(code).encode() for code in self.alphabet))
+
+    def evaluate(self, pattern: str) -> charsets.Ranges:
+        """Ranges that hold just those characters of the alphabet that kbnf finds in a class."""
+        spend(5000 + len(self.alphabet) // 2)
+        runs = charsets.union((index, index) for index in matching_tokens(pattern, self._characters))
+        return tuple((int(self.alphabet[first]), int(self.alphabet[last])) for first, last in runs)
 
 
 _spell = lru_cache(maxsize=4)(_Spelled)
@@ -72,18 +83,15 @@ _spell = lru_cache(maxsize=4)(_Spelled)
 
 def _label(root: Expr, spelled: _Spelled) -> Ints:
     """A number for each spelled token, equal only within a group, or -1 if it fits nowhere."""
-    kinds = set(map(type, walk(root)))
-    if Assertion in kinds or not spelled.columns:  # an assertion looks at more than places
+    if not spelled.columns or Assertion in map(type, walk(root)):  # an assertion looks at more than places
         return np.arange(len(spelled.ids))
-    sets = _Sets(Places(root, ascii_ranges))
+    sets = _Sets(Places(root, cache(spelled.evaluate)))
     reached, labels = _forwards(sets, spelled)
     members = _members(labels)
     order = np.argsort(members)
     kept = np.empty_like(members)
     kept[order] = _backwards(sets, reached, members[order])
-    if Opaque not in kinds:
-        return kept[labels]
-    return np.where(spelled.is_ascii, kept[labels], len(kept) + 1 + np.arange(len(labels)))
+    return kept[labels]
 
 
 class _Sets:

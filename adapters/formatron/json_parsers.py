@@ -5,7 +5,6 @@ import inspect
 import json
 import pickle
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import pydantic
@@ -48,7 +47,10 @@ class _Call:
 
 
 def _import(module: str, name: str) -> Any:
-    return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), importlib.import_module(module))
+    found: Any = importlib.import_module(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 def _load_call(module: str, name: str) -> _Call:

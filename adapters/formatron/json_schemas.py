@@ -29,7 +29,7 @@ def json_schema(schema: Any) -> str:
             return json.dumps(dict(schema), allow_nan=False)
         writer = _Writer()
         return json.dumps(writer.write(schema) | {"$defs": writer.definitions}, allow_nan=False)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, NameError) as error:
         raise GrammarError(f"no JSON Schema can be made for {schema!r}: {error}") from error
 
 

@@ -126,7 +126,8 @@ class Rule(Expr):
         return (self.body,)
 
 
-EMPTY, NOTHING = Text(""), Alt(())
+EMPTY: Expr = Text("")
+NOTHING: Expr = Alt(())
 START, END = Assertion(r"\A"), Assertion(r"\z")
 ANY = Chars(charsets.invert(()))
 

@@ -4,7 +4,7 @@ import re
 
 from vocabridge.kbnf_source import charsets
 from vocabridge.kbnf_source.analysis import prune
-from vocabridge.kbnf_source.expressions import ANY, Expr, alt, chars, seq
+from vocabridge.kbnf_source.expressions import ANY, Expr, chars, seq
 from vocabridge.kbnf_source.reader import RuleReader
 
 _SPACE = re.compile(r"(?:\s+|#[^\r\n]*)*")

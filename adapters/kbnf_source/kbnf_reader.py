@@ -3,9 +3,9 @@
 import re
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.expressions import Expr, Lexeme, Substring, alt, lexeme, optional, repeat, seq
-from vocabridge.kbnf_source.json_schema import read_schema
+from vocabridge.kbnf_source.expressions import Expr, Lexeme, Substring, lexeme, optional, repeat, seq
 from vocabridge.kbnf_source.json_schema.containers import whitespace
+from vocabridge.kbnf_source.json_schema.values import read_schema
 from vocabridge.kbnf_source.reader import RuleReader
 from vocabridge.kbnf_source.regex_reader import read_regex
 

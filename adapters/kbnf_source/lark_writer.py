@@ -45,7 +45,7 @@ def write_lark(root: Expr) -> str:
             break
         for node in greedy:
             del regular[node]
-            regular |= {part: part for part in parts(node) if isinstance(node, Text)}
+            regular.update((part, part) for part in parts(node) if isinstance(node, Text))
     names = {node: f"r{number}" for number, node in enumerate(nodes)}
     bodies = (
         _lexeme(lexemes[node]) if node in lexemes else _rule(node, [names[p] for p in parts(node)]) for node in nodes
@@ -112,7 +112,7 @@ def _too_greedy(nodes: list[Expr], lexemes: dict[Expr, Expr], parts: Callable[[E
     firsts = [[edge[:2] for edge in nfa.step(nfa.closure([start]))] for start in starts]
     followers = _followers(nodes, lexemes, parts)
     following = {end: {span for i in after for span in firsts[i]} for end, after in zip(ends, followers, strict=True)}
-    greedy = set()
+    greedy: set[Expr] = set()
 
     def step(state: frozenset[int]) -> list[automata.Edge[frozenset[int]]]:
         edges = list(nfa.step(state))

@@ -31,7 +31,7 @@ PlaceSet = frozenset[int]
 class Places:
     """Places are ints. Between them lie junctions, which are the two ends of each expression."""
 
-    def __init__(self, root: Expr, evaluate: Callable[[Opaque], Ranges]) -> None:
+    def __init__(self, root: Expr, evaluate: Callable[[str], Ranges]) -> None:
         self._evaluate = evaluate
         self._count = 0
         self._edges: list[automata.Edge[int]] = []
@@ -44,6 +44,7 @@ class Places:
         self.before = _neighbours((second, first) for first, second in self._links)
 
     def _place(self, ranges: Ranges) -> int:
+        spend(len(ranges))
         self._edges += [(low, high, self._count) for low, high in ranges]
         self._count += 1
         return self._count - 1
@@ -63,7 +64,9 @@ class Places:
                 self._links += [(start, end), *pairwise(places)]
                 self._links += [link for place in places for link in ((start, place), (place, end))]
             case Chars() | Opaque():
-                self._chain(start, self._place(node.ranges if isinstance(node, Chars) else self._evaluate(node)), end)
+                self._chain(
+                    start, self._place(node.ranges if isinstance(node, Chars) else self._evaluate(node.source)), end
+                )
             case Seq():
                 stops = [start, *((part, side) for part in node.parts for side in ("start", "end")), end]
                 self._links += zip(stops[::2], stops[1::2], strict=True)
@@ -75,6 +78,11 @@ class Places:
             self._links += [(start, end)] * (not node.least) + [((node.item, "end"), start)] * (node.most != 1)
         elif isinstance(node, Lexeme) and node.mode == "ex":  # any text, in which a match may begin anywhere
             self._chain(start, self._place(ANY.ranges), end, start)
+        elif (
+            isinstance(node, Lexeme) and node.mode == "e"
+        ):  # a match cuts other paths off, so its own must stay in view
+            rest = self._place(ANY.ranges)
+            self._chain(end, rest, rest)
 
 
 def _neighbours(links: Iterable[tuple[Hashable, Hashable]]) -> Callable[[PlaceSet], PlaceSet]:

@@ -209,7 +209,7 @@ class _RustRegex(_Regex):
 
 
 class _Pattern(_Regex):
-    """Validators disagree on whether classes such as `\\w` go beyond ASCII, so a class holds what all of them accept."""
+    """Validators disagree on whether `\\w` and its like go beyond ASCII, so a class holds what all of them accept."""
 
     def _group(self) -> Expr:
         if look := self.take(_LOOKAHEAD):
@@ -227,7 +227,8 @@ class _Pattern(_Regex):
             return chars(self._named_class(escape[0], negated=False))
         if not self.skip("["):
             return Text(self._literal())
-        negated, ranges = self.skip("^"), []
+        negated = self.skip("^")
+        ranges: list[tuple[int, int]] = []
         while not self.skip("]"):
             if self.source.startswith("[:", self.at):
                 self.fail("POSIX classes are not supported")

@@ -1,7 +1,7 @@
 """Write expressions as regexes in Rust's syntax."""
 
-from vocabridge.errors import GrammarError
 from vocabridge.kbnf_source.expressions import (
+    EMPTY,
     NOTHING,
     Alt,
     Assertion,
@@ -51,12 +51,22 @@ def without_empty(expr: Expr) -> Expr:
             # Halving keeps the result at n log n atoms.
             middle = len(expr.items) // 2
             head, tail = seq(*expr.items[:middle]), seq(*expr.items[middle:])
-            return alt([seq(without_empty(head), tail), without_empty(tail)])
+            return alt([seq(without_empty(head), tail), seq(_when_empty(head), without_empty(tail))])
         case Repeat():
             return repeat(without_empty(expr.item), 1, expr.most)
-        case Assertion():
-            raise GrammarError(f"kbnf cannot run {expr.source} inside a regex that may match empty text")
     return NOTHING
+
+
+def _when_empty(expr: Expr) -> Expr:
+    """The assertions that must hold where the expression matches empty text."""
+    if expr.shortest:
+        return NOTHING
+    if isinstance(expr, Seq | Alt):
+        parts = list(map(_when_empty, expr.items))
+        return seq(*parts) if isinstance(expr, Seq) else alt(parts)
+    if isinstance(expr, Repeat):
+        return _when_empty(expr.item) if expr.least else EMPTY
+    return expr
 
 
 def _escape(code: int) -> str:

@@ -6,7 +6,7 @@ from vocabridge.errors import GrammarError
 from vocabridge.grammar import Grammar
 from vocabridge.kbnf_source.expressions import Expr, alt, lexeme, seq
 from vocabridge.kbnf_source.gbnf_reader import read_gbnf
-from vocabridge.kbnf_source.json_schema import read_schema
+from vocabridge.kbnf_source.json_schema.values import read_schema
 from vocabridge.kbnf_source.kbnf_reader import read_kbnf
 from vocabridge.kbnf_source.productions import Measure, Productions
 from vocabridge.kbnf_source.regex_reader import read_regex

@@ -29,7 +29,7 @@ class Pet(ClassSchema):
 class Owner(ClassSchema):
     name: Annotated[str, SubstringOf('Ann "Bo" Cé')]
     code: Annotated[str, pydantic.Field(pattern="[a-c]+")] = "a"
-    pets: list[Pet] = []
+    pets: list[Pet] | None = None
 
 
 class Visit(pydantic.BaseModel):

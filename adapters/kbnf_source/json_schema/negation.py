@@ -55,6 +55,6 @@ def _failures(keyword: str, value: Any, cause: str) -> Iterator[dict[str, Any]]:
             yield {"type": _COUNTED[keyword[3:]], "max" + keyword[3:]: value - 1}
     elif keyword == "$refuse":
         yield {"type": frozenset(value), keyword: value}
-    elif value not in (TRUE, False) and (keyword != "format" or is_asserted(value)):
+    elif (value.keywords if isinstance(value, Schema) else value) and (keyword != "format" or is_asserted(value)):
         types = _IRREVERSIBLE[keyword]
         yield {"type": types, "$refuse": dict.fromkeys(types, f"{keyword} under {cause}")}

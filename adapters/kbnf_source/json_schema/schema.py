@@ -28,7 +28,7 @@ _UNSUPPORTED = {
     "unevaluatedItems": "array",
     "unevaluatedProperties": "object",
 }
-_REFUSED = ("$dynamicRef", "$recursiveRef", "extends", "disallow", "divisibleBy")
+_REFUSED = ("$dynamicRef", "$recursiveRef")
 
 
 class Schema:
@@ -81,7 +81,9 @@ def load(contents: Any) -> Schema:
     draft = specification_with(
         dialect.replace("https://json-schema.org/draft-", "http://json-schema.org/draft-"), DRAFT202012
     )
-    document = _Document(draft, ignores_ref_siblings=draft in (DRAFT3, DRAFT4, DRAFT6, DRAFT7))
+    if draft is DRAFT3:
+        raise TRUE.error("$schema", "draft 3 is not supported")
+    document = _Document(draft, ignores_ref_siblings=draft in (DRAFT4, DRAFT6, DRAFT7))
     return document.schema(contents, "#", document.root(Registry(), contents))
 
 

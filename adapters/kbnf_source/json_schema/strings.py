@@ -30,6 +30,7 @@ from vocabridge.kbnf_source.regex_reader import read_regex
 KEYWORDS = ("pattern", "format", "substringOf", "$without", "$except", "maxLength", "minLength")
 
 _MAX_COUNTED_STATES = 1500
+_FEW = 3
 _MAX_TRIE_DEPTH = 60
 
 
@@ -142,5 +143,7 @@ def _capped(expr: Expr, cap: int) -> Expr:
         case Alt():
             return alt(_capped(item, cap) for item in expr.items)
         case Repeat():
-            return repeat(_capped(expr.item, cap), expr.least, max(expr.least, min(cap, expr.most or cap)))
+            # Most of the room goes to runs of characters, such as a word, rather than to the number of words.
+            most = min(cap, expr.most or cap, _FEW if expr.item.longest > _FEW else cap)
+            return repeat(_capped(expr.item, cap), expr.least, max(expr.least, most))
     return expr

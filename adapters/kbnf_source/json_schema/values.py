@@ -19,6 +19,7 @@ from vocabridge.kbnf_source.json_schema.strings import Strings
 from vocabridge.limits import load_json
 
 _MAX_DISTINCT = 8
+_SCALAR_KEYWORDS = (*STRING_KEYWORDS, *numbers.KEYWORDS, "$refuse")
 
 
 def read_schema(text: str, max_whitespace: int) -> Expr:
@@ -48,7 +49,7 @@ class _Compiler:
     def _rule(self, branch: Branch) -> Expr:
         if not branch.all("enum") and (types := branch.types()).isdisjoint(("array", "object")):
             # Most values are scalars like many others, and sharing their rules keeps the grammar small.
-            key = repr((sorted(types), [branch.all(keyword) for keyword in (*STRING_KEYWORDS, *numbers.KEYWORDS)]))
+            key = repr((sorted(types), [branch.all(keyword) for keyword in _SCALAR_KEYWORDS]))
             if key not in self._scalars:
                 self._scalars[key] = Rule(alt(self._options(branch)))
             return self._scalars[key]

@@ -47,7 +47,48 @@ def test_a_file_with_a_byte_order_mark_and_crlf():
     assert accept(matcher_for('\ufeff(* hi *)\r\nstart ::= "a"\r\n  x;\r\nx ::= "c";\r\n'), *b"ac").result() == "ac"
 
 
-@pytest.mark.parametrize(("text", "cause"), [("start ::= missing;", "missing"), ('x ::= "a";', "start")])
+def test_rules_that_share_a_tail_keep_their_own_masks():
+    grammar = 'start ::= a "1" | b "2"; a ::= "x" s | "z"; b ::= "y" s | "w"; s ::= "c" #"(cc)+" | "d";'
+    vocab = vb.Vocabulary([b"</s>", b"x", b"y", b"c", b"c1", b"c2"], 0)
+    for first, last in (1, 4), (2, 5):
+        assert vb.allowed_ids(accept(matcher_for(grammar, vocab), first, 3, 3, 3, 3).mask()).tolist() == [3, last]
+
+
+def test_a_substring_is_whole_characters():
+    assert allowed(matcher_for('start ::= #substrs"aé" ".";')) == {ord("a"), 0xC3, ord(".")}
+
+
+@pytest.mark.parametrize(
+    ("grammar", "good", "bad"),
+    [
+        (r"""start = "\x41\101\u0041\u{1F600}\U0001F600", '\'\/\n';""", "AAA😀😀'/\n", "B"),
+        ('start ::= "a"; start ::= ["b"] {"c"} ("d" | "e")+ ".";', "ccde.", "bb"),
+        ('start ::= #e"(a|b)*bb" ".";', "abb.", "abbb"),
+        ('start ::= #"(?x)a b #c" #"(?i)k[x-z]" #"[[:alpha:]&&[^a]]";', "abKYb", "abkxa"),
+        (r'start ::= #"(?m)^a*$\\n?^" ".";', "aa\n.", "aa."),
+        ('start ::= a "."; a ::= b | "x"; b ::= a | "y";', "y.", "xy"),
+        ('start ::= "a" start;', "aaa", "ab"),
+        (r'start ::= "=" #json"{\"maximum\": 3}" ".";', "= 2.", "=4"),
+    ],
+)
+def test_syntax(grammar, good, bad):
+    assert matcher_for(grammar).validate(good.encode()) == len(good.encode())
+    assert matcher_for(grammar).validate(bad.encode()) == len(bad) - 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("\nstart ::= missing;", "line 2.*'missing' is not defined"),
+        ('x ::= "a";', "no rule named 'start'"),
+        ('start ::= x\nx ::= "a";', "line 2.*expected ';'"),
+        ('start ::= "a', "expected '\"'"),
+        (r'start ::= #"\d";', "backslashes doubled"),
+        ('\n\nstart ::= #"a{2,1}";', "line 3.*wrong order"),
+        (r'start ::= #"\\p{Nope}";', "Nope"),
+        (r'start ::= "\ud800";', "not a character"),
+    ],
+)
 def test_bad_grammars_name_their_cause(text, cause):
     with pytest.raises(vb.GrammarError, match=cause):
         matcher_for(text)

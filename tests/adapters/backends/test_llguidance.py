@@ -51,6 +51,32 @@ def test_whitespace_is_bounded(limit, before):
     assert matcher.validate(b" \n" * 9) == limit
 
 
+def test_whitespace_is_bounded_inside_a_token():
+    vocab = vb.Vocabulary([b"</s>", b'["', b"\\", b'",  ', b'",   ', b"   ", b" ", b"1"], 0)
+    matcher = vb.Constraint(vb.Grammar.json_schema({}, max_whitespace=2), vocab).matcher()
+    assert allowed(accept(matcher, 1, 2)) >= {3, 4}
+    assert allowed(accept(matcher, 4)) & {3, 4, 5} == {3, 5}
+    assert allowed(accept(matcher, 3)) & {5, 6, 7} == {7}
+
+
+@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize(
+    ("grammar", "good", "bad"),
+    [
+        (r'root ::= "\x41\u00e9\U0001F600\[\"/" [\x00-\x1f\]-]', 'Aé😀["/]', 'Aé😀["/a'),
+        ("root ::= . [a&&b~^] [^^]", "\n&a", "\n&^"),
+        ('root ::= "a"{2} "b"{1,} "c"{ 0, 2 }', "aabbcc", "aabccc"),
+        ('root ::= (\n "a" # one\n | "b"\n) |\n "c" | Fo-o\nFo-o ::= fo_o\nfo_o ::= "d" |', "d", "dd"),
+        ('root ::= word "a" root?\nword ::= [a-z]+', "baca", "bab"),
+        ('root ::= "(" root ")" | "ab" "c" | "a" "bd" root', "(abdabc)", "(abd)"),
+    ],
+)
+def test_gbnf_means_what_it_does_in_llama_cpp(backend, grammar, good, bad):
+    matcher = vb.Constraint(vb.Grammar.gbnf(grammar), VOCAB, backend).matcher()
+    assert matcher.validate([*bad.encode(), EOS]) <= len(bad.encode())
+    assert accept(matcher, *good.encode(), EOS).result() == good
+
+
 def test_whitespace_in_strings_is_free():
     text = json.dumps({"a": " " * 20}, separators=(",", ":"))
     assert accept(matcher_for(vb.Grammar.json_schema({}, max_whitespace=0)), *text.encode()).can_stop
@@ -77,6 +103,8 @@ def test_lark_can_name_one_eos_at_one_place():
         (vb.Grammar.lark("start: missing"), "missing"),
         (vb.Grammar.lark("start: <|nothing|>"), "nothing"),
         (vb.Grammar.gbnf("root ::= missing"), "missing"),
+        (vb.Grammar.gbnf('root ::= "a"\nx ::= <[7]>'), "line 2.*only a Lark grammar"),
+        (vb.Grammar.json_schema({"substringOf": "abc"}), "substringOf"),
         (vb.Grammar.json_schema({"type": "nope"}), "nope"),
         (vb.Grammar.json_schema(False), "(?i)unsatisfiable"),
         (vb.Grammar.json_schema({"uniqueItems": True, "x-guidance": {"lenient": True}}), "uniqueItems"),

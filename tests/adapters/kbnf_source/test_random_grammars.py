@@ -34,7 +34,8 @@ def random_node(rng, depth, kinds):
 def write(node, language):
     kind, first, *rest = node
     if kind in ("seq", "alt"):
-        return f"({('|' if kind == 'alt' else '' if language == 'regex' else ' ').join(write(n, language) for n in node[1:])})"
+        separator = "|" if kind == "alt" else "" if language == "regex" else " "
+        return f"({separator.join(write(part, language) for part in node[1:])})"
     if kind == "repeat":
         suffix = {(0, 1): "?", (0, None): "*", (1, None): "+"}.get(tuple(rest), f"{{{rest[0]},{rest[1] or ''}}}")
         return f"({write(first, language)}){suffix}"

@@ -120,12 +120,13 @@ def test_numbers_stay_in_their_range(backend, seed=2):
         return round(rng.uniform(-1, 1) * 10 ** rng.randint(0, 3), rng.choice([None, 1, 2, 3]))
 
     for _ in range(40):
-        low, high = sorted([number(), number()])
+        low = number()
+        high = round(low + 2 + abs(number()), 3)
         keywords = rng.choice(["minimum", "exclusiveMinimum"]), rng.choice(["maximum", "exclusiveMaximum"])
-        schema = {"type": rng.choice(["integer", "number"]), keywords[0]: low, keywords[1]: high + 2}
+        schema = {"type": rng.choice(["integer", "number"]), keywords[0]: low, keywords[1]: high}
         schema.pop(rng.choice([*keywords, "", ""]), None)
         matcher = vb.Constraint(vb.Grammar.json_schema(schema), DIGITS, backend).matcher()
-        near = [round(bound + step, 4) for bound in (low, high + 2) for step in (-1, -0.01, 0, 0.0001, 0.1, 1)]
+        near = [round(bound + step, 4) for bound in (low, high) for step in (-1, -0.01, 0, 0.0001, 0.1, 1)]
         for value in [*near, *map(int, near), *(number() for _ in range(20))]:
             ids = [*DIGITS.spell(str(int(value) if value == int(value) else value).encode()), *DIGITS.eos_ids]
             accepted, valid = matcher.validate(ids) == len(ids), validator_for(schema).is_valid(value)

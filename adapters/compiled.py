@@ -3,12 +3,10 @@
 from functools import lru_cache
 from itertools import count
 
-import numpy as np
-
 from vocabridge.backends import BACKENDS, NewParser
 from vocabridge.errors import INTERRUPTS, Error, GrammarError, UsageError
 from vocabridge.grammar import Grammar
-from vocabridge.masks import pack, with_tokens
+from vocabridge.masks import interned, pack, with_tokens
 from vocabridge.vocab.vocabulary import Vocabulary
 
 _serials = count()
@@ -44,9 +42,9 @@ class CompiledGrammar:
         except BaseException as error:
             raise GrammarError(f"{backend} cannot compile the {grammar.kind} grammar: {error}") from error
         # Only Lark can name a special token on purpose. Anywhere else, one in a mask is the backend's mistake.
-        self.matchable = np.frombuffer(pack(vocab.is_used if grammar.kind == "lark" else vocab.is_text), np.int32)
-        self.empty_mask = bytes(self.matchable.nbytes)
-        self.eos_mask = with_tokens(self.empty_mask, vocab.eos_ids)
+        self.matchable = interned(pack(vocab.is_used if grammar.kind == "lark" else vocab.is_text))
+        self.empty_mask = interned(bytes(len(self.matchable)))
+        self.eos_mask = interned(with_tokens(self.empty_mask, vocab.eos_ids))
 
 
 _cache = lru_cache(maxsize=32)(CompiledGrammar)

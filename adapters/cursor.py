@@ -2,12 +2,10 @@
 
 from copy import copy
 
-import numpy as np
-
 from vocabridge.backends import Parser
 from vocabridge.compiled import CompiledGrammar, state_after
 from vocabridge.errors import INTERRUPTS, BackendError
-from vocabridge.masks import with_tokens
+from vocabridge.masks import combined, interned
 
 
 class Cursor:
@@ -27,13 +25,10 @@ class Cursor:
 
     def mask(self) -> bytes:
         """The packed mask, with the EOS set if the text is complete. It is empty at a dead end."""
-        state = self.state
-        if state.mask is None:
-            try:
-                state.mask = self._compute_mask()
-            except BackendError:
-                state.mask = self._compute_mask()
-        return state.mask
+        try:
+            return self.state.mask or self._compute_mask()
+        except BackendError:
+            return self._compute_mask()
 
     def push(self, token_id: int) -> None:
         """Move past a token from the mask, or raise `BackendError` and stay."""
@@ -86,16 +81,17 @@ class Cursor:
         return fork
 
     def _compute_mask(self) -> bytes:
-        matchable = self._compiled.matchable
+        compiled, state = self._compiled, self.state
         try:
             parser = self._take_parser()
-            if self.state.can_stop is None:
-                self.state.can_stop = parser.can_stop()
-            mask = (np.frombuffer(parser.mask(), np.int32, len(matchable)) & matchable).tobytes()
+            if state.can_stop is None:
+                state.can_stop = parser.can_stop()
+            eos = compiled.eos_mask if state.can_stop else compiled.empty_mask
+            state.mask = mask = combined(interned(parser.mask()), compiled.matchable, eos)
         except BaseException as error:
             raise _contained(error) from error
         self._parser = parser
-        return with_tokens(mask, self._compiled.vocab.eos_ids) if self.state.can_stop else mask
+        return mask
 
     def _take_parser(self) -> Parser:
         parser, self._parser = self._parser, None

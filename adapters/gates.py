@@ -18,6 +18,8 @@ MAX_MARKER_BYTES = 256
 
 
 class Gate(ABC):
+    is_optional = False  # whether the text may end before the gate has opened
+
     def __init__(self, compiled: CompiledGrammar) -> None:
         self._compiled = compiled
         self._vocab = compiled.vocab
@@ -51,6 +53,8 @@ class Gate(ABC):
 
 class LeadingSpace(Gate):
     """Drops a space at the start of the first token, as SentencePiece decoders do."""
+
+    is_optional = True
 
     def mask(self, tail: bytes) -> bytes:
         return self._first_mask

@@ -15,6 +15,9 @@ from vocabridge.errors import UsageError
 
 _BFLOAT16_MINUS_INF = np.uint16(0xFF80)  # NumPy has no bfloat16, so those logits are handled as raw bits
 _INDEX_SHARE = 10  # indexing beats a pass over the row while it touches under one logit in this many
+_CACHED_MASKS = 512
+_HEAD_BYTES = 512
+_by_head: dict[bytes, bytes] = {}
 
 
 def pack(allowed: NDArray[np.bool_]) -> bytes:
@@ -43,6 +46,25 @@ def with_tokens(mask: bytes, ids: Iterable[int], allowed: bool = True) -> bytes:
     return bytes(edited)
 
 
+def interned(mask: bytes) -> bytes:
+    """An equal mask that has probably been hashed already. Hashing costs a third as much as applying one."""
+    # The first IDs hold the single bytes and the commonest tokens, so they tell most masks apart.
+    known = _by_head.get(head := mask[:_HEAD_BYTES])
+    if known is not None and known == mask:
+        return known
+    if len(_by_head) >= _CACHED_MASKS:
+        _by_head.clear()
+    _by_head[head] = mask
+    return mask
+
+
+@lru_cache(maxsize=_CACHED_MASKS)
+def combined(mask: bytes, within: bytes, plus: bytes) -> bytes:
+    """`mask & within | plus`, cut to the length of the other two."""
+    words, within_words, plus_words = (np.frombuffer(each, np.int32, len(within) // 4) for each in (mask, within, plus))
+    return (words & within_words | plus_words).tobytes()
+
+
 def as_array(mask: bytes) -> NDArray[np.int32]:
     return np.frombuffer(bytearray(mask), np.int32)
 
@@ -59,7 +81,7 @@ def apply_mask(logits: Any, mask: Any) -> None:
         raise UsageError(f"the masks of a batch must have one length: {error}") from error
     if words.dtype.kind not in "iu" or words.itemsize != 4 or words.ndim not in (1, 2):
         raise UsageError(f"expected packed int32 masks from Matcher.mask(), not {words.dtype} {words.shape}")
-    masks = [words.tobytes()] if words.ndim == 1 else [row.tobytes() for row in words]
+    masks = [interned(words.tobytes())] if words.size == words.shape[-1] else [interned(row.tobytes()) for row in words]
     mask_rows(logits, masks, find_empty=False)
 
 
@@ -118,18 +140,18 @@ class _Plan:
 
     def __init__(self, mask: bytes, width: int) -> None:
         length = -(-width // 8)
-        self.packed = np.frombuffer(bytearray(mask[:length].ljust(length, b"\0")), np.uint8)
-        self.packed[-1] &= 0xFF >> (-width % 8)
+        fitted = bytearray(mask[:length]).ljust(length + -length % 8, b"\0")
+        fitted[length - 1] &= 0xFF >> (-width % 8)
+        self.packed = np.frombuffer(fitted, np.uint8)
         self.allowed = self.banned = None
-        count = int(np.bitwise_count(self.packed).sum(dtype=np.uint32))
+        count = int(np.bitwise_count(self.packed.view(np.uint64)).sum(dtype=np.uint32))
         if count * _INDEX_SHARE < width:
             self.allowed = allowed_ids(self.packed)
         elif (width - count) * _INDEX_SHARE < width:
-            banned = allowed_ids(~self.packed)
-            self.banned = banned[: width - count]
-        # The last allowed token: while its logit is finite, the row need not be searched for one.
-        used = self.packed.tobytes().rstrip(b"\0")
-        self.witness = len(used) * 8 - 9 + used[-1].bit_length() if used else 0
+            self.banned = allowed_ids(~self.packed)[: width - count]
+        # An allowed token: while its logit is finite, the row need not be searched for one.
+        byte = int(self.packed.argmax())
+        self.witness = byte * 8 + max(fitted[byte].bit_length() - 1, 0)
 
     def apply(self, row: NDArray[Any], minus_inf: Any) -> None:
         if self.allowed is not None:
@@ -147,7 +169,7 @@ class _Plan:
             bits ^= minus_inf_bits
 
 
-_plan = lru_cache(maxsize=512)(_Plan)
+_plan = lru_cache(maxsize=_CACHED_MASKS)(_Plan)
 
 
 @cache

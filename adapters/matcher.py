@@ -58,7 +58,9 @@ class Matcher:
     @property
     def can_stop(self) -> bool:
         """Whether the text so far is a complete match."""
-        return self._opened_at is not None and self._cursor.can_stop()
+        if self._gate and self._opened_at is None and not self._gate.is_optional:
+            return False
+        return self._cursor.can_stop()
 
     @property
     def is_finished(self) -> bool:
@@ -170,10 +172,8 @@ class Matcher:
         return mask
 
     def _accept_eos(self, token_id: int) -> None:
-        if self._opened_at is None:
-            self._accept_at_gate(token_id)
-        elif not self._cursor.can_stop():
-            self._cursor.push(token_id)  # the grammar names this EOS
+        if not self.can_stop:  # the grammar names this EOS
+            (self._accept_at_gate if self._opened_at is None else self._cursor.push)(token_id)
         if self._finished_at is None and self.can_stop:
             self._finished_at = self._position
 

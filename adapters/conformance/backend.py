@@ -92,8 +92,11 @@ class BackendConformance:
         assert allowed(matcher) == {ord("c")}
 
     @pytest.mark.parametrize("pattern", ["", "a*"])
-    def test_empty_text_can_be_complete(self, pattern: str) -> None:
-        assert accept(self.constraint(pattern).matcher(), EOS).result() == ""
+    @pytest.mark.parametrize("leading_space", [False, True])
+    def test_empty_text_can_be_complete(self, pattern: str, leading_space: bool) -> None:
+        matcher = self.constraint(pattern, leading_space=leading_space).matcher()
+        assert EOS in allowed(matcher)
+        assert accept(matcher, EOS).result() == ""
 
     @pytest.mark.parametrize("option", ["a.b", "C++", 'it\'s "x" \\ /', "\n\x00\x7f", "😀\u2028", "", "%x | y"])
     def test_choices_stay_text(self, option: str) -> None:

@@ -1,5 +1,6 @@
 """The filter for ExLlamaV3's generators."""
 
+from functools import lru_cache
 from typing import Any
 
 from vocabridge.constraint import Constraint
@@ -11,6 +12,12 @@ from vocabridge.vocab.vocabulary import TokenIds
 
 Filter = require("exllamav3.generator.filter", "exllamav3").Filter
 torch = require("torch", "exllamav3")
+
+
+@lru_cache(maxsize=512)
+def _as_tensor(mask: bytes) -> Any:
+    """Shared between jobs, which only copy from it."""
+    return torch.from_numpy(as_array(mask)[None])
 
 
 class ConstraintFilter(Hook, Filter):  # type: ignore[misc,valid-type]
@@ -51,7 +58,7 @@ class ConstraintFilter(Hook, Filter):  # type: ignore[misc,valid-type]
             self._healing = False
             healed_id = self.job.sequences[0].sequence_ids.torch()[0, -1].item()
             self.generation.feed_healed(self.job.prefix_token.item(), healed_id)
-        return torch.from_numpy(as_array(self.generation.packed_mask())[None])
+        return _as_tensor(self.generation.packed_mask())
 
     def feed(self, token: int) -> bool:
         # A completed filter is switched off, so a failure must end the job whatever `eos_after_completed` says.

@@ -44,12 +44,14 @@ class Batch:
         with at most `max_new` tokens that have not been seen.
         """
         rows, length = ids.shape
-        histories = [row.tobytes() for row in ids.astype(self._dtype, copy=False)]
+        if ids.dtype != self._dtype:
+            ids = ids.astype(self._dtype)
+        histories = [ids[row].tobytes() for row in range(rows)]  # iterating an array ends in a costly IndexError
         grew_by_one = rows == len(self._histories) and len(histories[0]) == len(self._histories[0]) + ids.itemsize
         if grew_by_one and all(map(bytes.startswith, histories, self._histories)):
-            for generation, token_id in zip(self.generations, ids[:, -1].tolist(), strict=True):
+            for row, generation in enumerate(self.generations):
                 if generation:
-                    generation.feed(token_id)
+                    generation.feed(ids.item(row, -1))
         else:
             if rows % self._groups:
                 return False

@@ -40,7 +40,7 @@ class ConstraintLogitsProcessor(transformers.LogitsProcessor):  # type: ignore[m
         self._batch: Batch | None = None
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        ids = input_ids.cpu().numpy()
+        ids = (input_ids if input_ids.is_cpu else input_ids.cpu()).numpy()
         # Each call of `generate` makes its own config, which tells a new run from a continued one. Token IDs
         # cannot: a new prompt may be the last output, or look like a draft that was taken back.
         call = running(_GENERATE)

@@ -24,7 +24,7 @@ def scheduler_of(llm):
 class Vllm:
     def __init__(self, llm):
         self.llm = llm
-        self.vocab = scheduler_of(llm)._vocab
+        self.vocab = vb.load_vocabulary(llm)
 
     def run(self, requests, bias):
         asked = [ConstrainedRequest(r.constraint.grammar, r.constraint.backend, r.start_after) for r in requests]
@@ -63,7 +63,7 @@ class TestSmolLM2:
         return output.outputs[0]
 
     def id(self, llm, text):
-        return scheduler_of(llm)._vocab.text_id(text)
+        return vb.load_vocabulary(llm).text_id(text)
 
     def test_a_mixed_batch_under_chunking_preemption_and_drafts(self, llm):
         texts = ["1-2-3-1-2-4-", "1-2-4-1-2-3-"]

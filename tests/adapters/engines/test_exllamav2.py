@@ -191,5 +191,9 @@ def test_captures_are_read_from_the_filter(engine):
     assert (engine.dynamic([constrained]), constrained.result()) == ("dog!", {"pet": "dog"})
 
 
+def test_a_generator_is_a_source_of_its_vocabulary(engine):
+    assert vb.load_vocabulary(engine.generator) == engine.vocab
+
+
 def test_the_example(engine):
     run_examples("docs/engines/exllamav2.md", generator=engine.generator, tokenizer=engine.tokenizer)

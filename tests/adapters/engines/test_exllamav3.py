@@ -7,6 +7,8 @@ from exllama_driver import Driver
 from matrix import Matrix
 from models import SMOLLM2, model_folder
 
+import vocabridge as vb
+
 exllamav3 = import_v3()
 
 from vocabridge.engines.exllamav3 import ConstraintFilter  # noqa: E402
@@ -119,6 +121,10 @@ def test_the_async_generator_outlives_a_failure(engine):
         return results
 
     assert asyncio.run(main()) == [None, "1-2", "3-4"]
+
+
+def test_a_generator_is_a_source_of_its_vocabulary(engine):
+    assert vb.load_vocabulary(engine.generator) == engine.vocab
 
 
 def test_the_example(engine):

@@ -1,0 +1,186 @@
+"""The parts of a step, and the other features, each against its bare backend or nearest peer."""
+
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import llguidance.numpy
+import llguidance.torch
+import numpy as np
+import peers
+import torch
+import xgrammar
+from timing import Stopwatch, Table, Unsupported, race
+from tqdm import tqdm
+from workloads import record_cases
+
+import vocabridge as vb
+from vocabridge.compiled import state_after
+
+
+def walk(matcher, ids):
+    for token_id in ids:
+        yield matcher.mask()
+        matcher.accept_token(token_id)
+
+
+def apply(model, cases):
+    def masks(case):
+        try:
+            with peers.may_refuse():
+                return list(walk(peers.constraint(model, case).matcher(), case.rows[0]))
+        except Unsupported:
+            return []
+
+    def contestant(function, fresh, as_mask, masks):
+        logits = fresh.clone() if isinstance(fresh, torch.Tensor) else fresh.copy()
+        function(logits, as_mask(masks[0][None] & 0))  # torch.compile's pause is not counted
+        for stage in ("cold", "cached"):
+            watch = Stopwatch()
+            for mask in masks:
+                logits[:] = fresh
+                watch(function, logits, as_mask(mask[None]))
+            yield stage, watch.laps
+
+    documents = list(filter(None, map(masks, cases)))
+    for dtype in (np.float32, np.float16, torch.float32, torch.float16, torch.bfloat16):
+        fresh = torch.randn(1, model.vocab.size)
+        if isinstance(dtype, torch.dtype):
+            fresh, as_mask = fresh.to(dtype), torch.from_numpy
+            functions = {
+                "llguidance": llguidance.torch.apply_token_bitmask_inplace,
+                "xgrammar": xgrammar.apply_token_bitmask_inplace,
+                "filling the row": lambda logits, _: logits.fill_(-np.inf),
+            }
+        else:
+            fresh, as_mask = fresh.numpy().astype(dtype), np.asarray
+            functions = {
+                "llguidance": llguidance.numpy.apply_token_bitmask_inplace,
+                "filling the row": lambda logits, _: logits.fill(-np.inf),
+            }
+        contestants = {"vocabridge": partial(contestant, vb.apply_mask, fresh, np.asarray)}
+        contestants |= {name: partial(contestant, each, fresh, as_mask) for name, each in functions.items()}
+        vb.masks._plan.cache_clear()
+        race(f"apply_mask {model.name} {getattr(dtype, '__name__', dtype)}", contestants, documents)
+
+
+def overhead(model, cases):
+    """`mask` and `accept_token` against the same backend, compiled the same way, with nothing around it."""
+
+    def through_matcher(constraint):
+        matcher = constraint.matcher()
+        return lambda token_id: (matcher.mask(), matcher.accept_token(token_id))
+
+    def bare(constraint):
+        parser = constraint._compiled.new_parser()
+        if constraint.backend == "llguidance":
+            matcher = parser._matcher
+            return lambda token_id: (matcher.compute_bitmask(), matcher.consume_token(token_id))
+        engine, bits = parser._masker.engine, np.zeros(model.vocab.size // 64 + 1, np.uint64)
+        address = bits.ctypes.data
+
+        def step(token_id, keep_alive=(parser, bits)):
+            engine.compute_allowed_token_ids()
+            engine.fill_torch_bitmask(address)
+            engine.try_accept_new_bytes(model.vocab.tokens[token_id])
+
+        return step
+
+    def contestant(start, backend, case):
+        constraint = peers.constraint(model, case, backend)
+        if constraint.matcher().validate(case.rows[0]) < len(case.rows[0]):
+            raise Unsupported
+        state_after.cache_clear()
+        watch, step = Stopwatch(), start(constraint)
+        for token_id in case.rows[0]:
+            watch(step, token_id)
+        yield "cached", watch.laps
+
+    for backend in ("llguidance", "kbnf"):
+        starts = {f"bare {backend}": bare, "vocabridge": through_matcher}
+        race(f"mask and accept {model.name}", {n: partial(contestant, s, backend) for n, s in starts.items()}, cases, 2)
+
+
+def new_schema(model, cases):
+    def ours(backend, case):
+        vb.set_cache_size(32)
+        for _ in walk(peers.constraint(model, case, backend).matcher(), case.rows[0]):
+            pass
+
+    def formatron(case):
+        formatter = peers.formatter(model, case)
+        for token_id in case.rows[0]:
+            formatter.compute_allowed_tokens()
+            formatter.accept_token(token_id)
+
+    def contestant(function, case):
+        watch = Stopwatch()
+        with peers.may_refuse():
+            watch(function, case)
+        yield "compile and first document", watch.laps
+
+    functions = {"vocabridge on kbnf": partial(ours, "kbnf"), "Formatron": formatron, "vocabridge": partial(ours, None)}
+    peers.formatron_vocabulary(model)
+    race(f"new schema {model.name}", {name: partial(contestant, each) for name, each in functions.items()}, cases)
+
+
+def features(model, cases):
+    for backend in ("llguidance", "kbnf"):
+        for length in (50, 5000):
+            [case] = record_cases(model, 1, length + 4)
+            constraint, ids = peers.constraint(model, case, backend), case.rows[0]
+            table = Table(f"features {model.name} {backend} at token {length}")
+            for name, action in _actions(constraint, ids).items():
+                watch = Stopwatch()
+                for _ in range(200):
+                    watch(action)
+                table.add(name, 0, watch.laps[1:])
+            table.show()
+
+
+def _actions(constraint, ids):
+    matcher, thinking = constraint.matcher(), constraint.matcher(start_after="</think>")
+    for token_id in ids[:-4]:
+        matcher.accept_token(token_id)
+
+    def draft_and_roll_back():
+        state_after.cache_clear()
+        for _ in walk(matcher, ids[-4:]):
+            pass
+        matcher.rollback(4)
+
+    def from_scratch():
+        grammar = vb.Grammar.json_schema(constraint.grammar.source)
+        vb.Constraint(grammar, constraint.vocab, constraint.backend).matcher().mask()
+
+    return {
+        "new matcher and first mask": lambda: constraint.matcher().mask(),
+        "the same from the schema's text": from_scratch,
+        "4 steps and a rollback": draft_and_roll_back,
+        "validate 4 tokens": lambda: (state_after.cache_clear(), matcher.validate(ids[-4:])),
+        "fork": matcher.fork,
+        "forced_tokens": matcher.forced_tokens,
+        "a step before start_after": lambda: (thinking.mask(), thinking.accept_token(ids[3])),
+    }
+
+
+def soak(model, cases):
+    """10,000 requests over 1,000 schemas on 4 threads: the memory in use, and whether masks match a serial run."""
+
+    def request(number):
+        key = f"field{number * 7919 % 1000}"
+        schema = {"type": "object", "properties": {key: {"type": "string"}}, "required": [key]}
+        matcher = vb.Constraint(vb.Grammar.json_schema(schema), model.vocab, backend).matcher()
+        masks = walk(matcher, model.encode(json.dumps({key: model.words[number]})))
+        return hashlib.sha1(b"".join(masks)).digest()
+
+    for backend in ("llguidance", "kbnf"):
+        digests, megabytes = [], []
+        with ThreadPoolExecutor(4) as pool:
+            for start in tqdm(range(0, 10_000, 2000), f"soak {backend}", leave=False):
+                digests += pool.map(request, range(start, start + 2000))
+                megabytes.append(int(Path("/proc/self/statm").read_text().split()[1]) * 4096 // 10**6)
+        same = all(request(number) == digests[number] for number in range(0, 10_000, 7))
+        tqdm.write(f"\nsoak {model.name} {backend}: MB after each 2,000 requests {megabytes}; same as serial: {same}")

@@ -1,0 +1,185 @@
+"""A whole decoding step (accept, mask, apply) through each engine's hook, for vocabridge and its peers.
+
+A contestant takes a model and a case, compiles, and returns `start`. `start()` begins a run and returns
+`step(ids, logits)`, which is given the history and the logits in the engine's own form.
+"""
+
+import ctypes
+import types
+from functools import cache, partial
+
+import exllama_cpu
+import llama_cpp
+import llguidance.numpy
+import llguidance.torch
+import numpy as np
+import peers
+import torch
+import xgrammar.contrib.hf
+from outlines.backends.llguidance import LLGuidanceLogitsProcessor
+from timing import Stopwatch, Unsupported
+from tokenizer_files import llama
+
+exllama_cpu.import_v2()
+exllama_cpu.import_v3()
+
+from exllamav3.generator.filter.llguidance import LLGuidanceFilter  # noqa: E402
+from formatron.integrations.exllamav2 import FormatterFilter  # noqa: E402
+from formatron.integrations.transformers import FormattersLogitsProcessor  # noqa: E402
+
+from vocabridge.compiled import state_after  # noqa: E402
+from vocabridge.engines import exllamav2, exllamav3, llamacpp, transformers  # noqa: E402
+
+PROMPT = [1] * 20
+CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
+
+
+def run(start, model, case, engine):
+    """Every step's time. The logits are written afresh before each one, as a model would."""
+    rows = torch.tensor([PROMPT + row for row in case.rows])
+    fresh = torch.randn(len(rows), model.vocab.size)
+    logits = fresh.clone()
+    if engine == "llama.cpp":
+        rows, candidates = rows[0].int().numpy(), np.zeros(model.vocab.size, CANDIDATE)
+        candidates["id"], logits = np.arange(model.vocab.size), candidates["logit"]
+    state_after.cache_clear()  # real outputs differ, so a repeated document must not look free
+    watch = Stopwatch()
+    with exllama_cpu.no_cuda(), peers.may_refuse():  # Formatron asks for pinned memory
+        step = start()
+        for length in range(len(PROMPT), rows.shape[-1]):
+            logits[:] = fresh[0].numpy() if engine == "llama.cpp" else fresh
+            masked = watch(step, rows[..., :length], logits)
+            if engine != "ExLlamaV3" and masked[..., rows[..., length]].max() == -np.inf:
+                raise Unsupported  # it refuses this document, so the rest would be no work
+    return watch.laps
+
+
+def contestant(prepare, model, engine, case):
+    start = prepare(model, case)
+    yield "cold", run(start, model, case, engine)
+    yield "cached", run(start, model, case, engine)
+
+
+def contestants(engine, model):
+    return {name: partial(contestant, prepare, model, engine) for name, prepare in ENGINES[engine].items()}
+
+
+def ours(hook, backend):
+    return lambda model, case: partial(hook, peers.constraint(model, case, backend))
+
+
+def outlines(model, case):
+    peers.ll_matcher(model, case)
+    return partial(LLGuidanceLogitsProcessor, peers.ll_grammar(case), peers.ll_tokenizer(model), "torch")
+
+
+def xgrammar_processor(model, case):
+    return partial(xgrammar.contrib.hf.LogitsProcessor, peers.xgrammar_grammar(model, case))
+
+
+def formatron_processor(model, case):
+    if len(case.rows) > 16:
+        raise Unsupported  # it compiles again for each row
+    formatters = [peers.formatter(model, case) for _ in case.rows]
+    return partial(FormattersLogitsProcessor, formatters, model.vocab.eos_ids[0])
+
+
+def bare_llguidance(module):
+    """The least glue that llguidance needs, for engines where it has no hook of its own."""
+
+    def prepare(model, case):
+        compiled, mask = peers.ll_matcher(model, case), module.allocate_token_bitmask(1, model.vocab.size)
+
+        def step(matcher, ids, logits):
+            if ids.shape[-1] > len(PROMPT):
+                matcher.consume_token(int(ids[..., -1]))
+            module.fill_next_token_bitmask(matcher, mask)
+            module.apply_token_bitmask_inplace(logits, mask)
+            return logits
+
+        return lambda: partial(step, compiled.deep_copy())
+
+    return prepare
+
+
+def v2_step(constrained):
+    def step(ids, logits):
+        if ids.shape[1] > len(PROMPT):
+            constrained.feed(ids[:, -1:])
+        constrained.can_mask_logits()
+        constrained.get_next(mask=True)
+        return constrained.mask_logits(logits[0])
+
+    constrained.begin("")
+    return step
+
+
+def v2_ours(constraint):
+    return v2_step(exllamav2.ConstraintFilter(constraint, types.SimpleNamespace(pad_token_id=None)))
+
+
+def v2_formatron(model, case):
+    formatter = peers.formatter(model, case)
+    return lambda: v2_step(FormatterFilter(None, model.tokenizer, formatter))
+
+
+def v3_step(constrained):
+    def step(ids, logits):
+        if ids.shape[1] > len(PROMPT):
+            constrained.feed(ids[0, -1].item())
+        return constrained.get_next_logit_mask()
+
+    return step
+
+
+def v3_llguidance(model, case):
+    peers.ll_matcher(model, case)
+
+    class Tokenizer:
+        tokenizer, config, eos_token_id = model.tokenizer.backend_tokenizer, None, model.vocab.eos_ids[0]
+
+    tokenizer = vars(model).setdefault("v3_tokenizer", Tokenizer)
+    start = partial(LLGuidanceFilter, tokenizer, llg_grammar=peers.ll_grammar(case))
+    start()
+    return lambda: v3_step(start())
+
+
+loaded = cache(llama)  # a sampler points into its model, which must outlive it
+
+
+def gbnf_sampler(model, case):
+    if case.grammar.kind != "json_schema" or len(case.rows[0]) > 60:
+        raise Unsupported  # a step takes it many milliseconds
+    with peers.may_refuse():
+        gbnf = llama_cpp.llama_grammar.json_schema_to_gbnf(case.grammar.source)
+
+    def step(sampler, ids, logits):
+        if len(ids) > len(PROMPT):
+            llama_cpp.llama_sampler_accept(sampler, int(ids[-1]))
+        data = logits.base.ctypes.data_as(llama_cpp.llama_token_data_p)
+        llama_cpp.llama_sampler_apply(sampler, ctypes.byref(llama_cpp.llama_token_data_array(data, len(logits), -1)))
+        return logits
+
+    def start():
+        sampler = llama_cpp.llama_sampler_init_grammar(loaded(model.path)._model.vocab, gbnf.encode(), b"root")
+        if not sampler:
+            raise Unsupported
+        return partial(step, sampler)
+
+    return start
+
+
+def both_backends(hook):
+    return {"vocabridge": ours(hook, None), "vocabridge on kbnf": ours(hook, "kbnf")}
+
+
+ENGINES = {
+    "transformers": both_backends(transformers.ConstraintLogitsProcessor)
+    | {"Outlines (llguidance)": outlines, "xgrammar": xgrammar_processor, "Formatron": formatron_processor},
+    "ExLlamaV2": both_backends(v2_ours)
+    | {"llguidance": bare_llguidance(llguidance.torch), "xgrammar": xgrammar_processor, "Formatron": v2_formatron},
+    "ExLlamaV3": both_backends(lambda constraint: v3_step(exllamav3.ConstraintFilter(constraint, None)))
+    | {"its LLGuidanceFilter": v3_llguidance},
+    "llama.cpp": both_backends(llamacpp.ConstraintLogitsProcessor)
+    | {"llguidance": bare_llguidance(llguidance.numpy), "its GBNF sampler": gbnf_sampler},
+}

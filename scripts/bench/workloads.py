@@ -1,0 +1,105 @@
+"""Real vocabularies, and the grammars and documents that are timed under them."""
+
+import json
+import random
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import tokenizers
+import transformers
+from tokenizer_files import gguf_file
+
+import vocabridge as vb
+from vocabridge.formatron import FormatterBuilder
+from vocabridge.vocab.formats.gguf_header import read_metadata
+
+GGUF_NAMES = {"32k": "deepseek-coder", "128k": "llama-bpe", "262k": "gemma-4"}
+
+
+class Model:
+    """One of llama.cpp's test vocabularies, as a transformers tokenizer that every peer can read."""
+
+    def __init__(self, size):
+        self.name, self.path = size, gguf_file(GGUF_NAMES[size])
+        source, keys = vb.load_vocabulary(self.path), ["tokenizer.ggml.tokens", "tokenizer.ggml.merges"]
+        with self.path.open("rb") as file:
+            pieces, merges = ([text.decode() for text in texts] for texts in map(read_metadata(file, keys).get, keys))
+        is_byte_level = source.encoding == "byte-level"
+        ids = {piece: token_id for token_id, piece in enumerate(pieces)}
+        pairs = [tuple(merge.split(" ")) for merge in merges]
+        fast = tokenizers.Tokenizer(tokenizers.models.BPE(ids, pairs, byte_fallback=not is_byte_level))
+        decoders = tokenizers.decoders
+        if is_byte_level:
+            fast.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+            fast.decoder = decoders.ByteLevel()
+        else:
+            fast.normalizer = tokenizers.normalizers.Replace(" ", "▁")
+            fast.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+        fast.add_special_tokens([pieces[token_id] for token_id in sorted(source.special_ids)])
+        self.tokenizer = transformers.TokenizersBackend(tokenizer_object=fast, eos_token=pieces[source.eos_ids[0]])
+        self.vocab = vb.load_vocabulary(self.tokenizer)
+
+    def encode(self, text):
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    @cached_property
+    def words(self):
+        return [token.decode().strip() for token in self.vocab.tokens[:30000] if token[1:].isalpha() and token[0] == 32]
+
+
+@dataclass
+class Case:
+    grammar: vb.Grammar
+    rows: list[list[int]]  # one document for each row of the batch, all of one length
+    builder: FormatterBuilder | None = None
+
+
+def schema_cases(model, folder, half, limit):
+    """Every other schema of a MaskBench folder, so that tuning and reporting can use different ones."""
+
+    def cases():
+        paths = sorted(folder.glob("*.json"))[half::2]
+        for path in random.Random(0).sample(paths, len(paths)):
+            case = json.loads(path.read_text("utf-8"))
+            for test in islice((test for test in case.get("tests", []) if test["valid"]), 1):
+                ids = model.encode(json.dumps(test["data"], ensure_ascii=False))
+                yield Case(vb.Grammar.json_schema(case["schema"]), [ids[:200]])
+
+    return list(islice(cases(), limit))
+
+
+def regex_cases(model):
+    examples = {
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}": "2024-02-29T17:45",
+        r"[a-z0-9._]+@[a-z0-9-]+\.(com|org|net)": "first.last_99@mail-service.org",
+        r"([A-Z][a-z ,]+\. ){2}": "The quick brown fox jumps over the dog. It is fast, and the dog is asleep. ",
+        r"Answer: (yes|no)\nReason: [^\n]+\n": "Answer: no\nReason: the 2nd premise (see above) does not hold.\n",
+    }
+    return [Case(vb.Grammar.regex(pattern), [model.encode(text)]) for pattern, text in examples.items()]
+
+
+def template_cases(model):
+    f = FormatterBuilder()
+    f.append_line(f"Mood: {f.choose('happy', 'sad', 'unsure', capture_name='mood')}")
+    f.append_line(f"Score: {f.regex('[0-9]{1,3}', capture_name='score')}")
+    f.append_line(f"Quote: {f.substr('It was the best of times, it was the worst of times', capture_name='quote')}")
+    f.append_str(f"Why: {f.str(stop='.', capture_name='why')}")
+    text = "Mood: unsure\nScore: 55\nQuote: the worst of times\nWhy: the text says both things at once."
+    return [Case(vb.Grammar.formatron(f), [model.encode(text)], f)]
+
+
+def record_cases(model, batch, length):
+    """A list of records of any length, different in each row."""
+    fields = {"name": {"type": "string"}, "age": {"type": "integer"}, "note": {"type": "string"}}
+    record = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    pick = random.Random(0)
+
+    def row():
+        records = [
+            {"name": pick.choice(model.words), "age": pick.randrange(99), "note": " ".join(pick.sample(model.words, 9))}
+            for _ in range(length // 15 + 1)
+        ]
+        return model.encode(json.dumps(records))[:length]
+
+    return [Case(vb.Grammar.json_schema({"type": "array", "items": record}), [row() for _ in range(batch)])]

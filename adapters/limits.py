@@ -43,9 +43,9 @@ def load_json(text: str) -> Any:
 
 
 @contextmanager
-def limited_work() -> Iterator[None]:
+def limited_work(steps: int = MAX_STEPS) -> Iterator[None]:
     """Count the steps that the enclosed code spends. Unlike a clock, this gives every machine the same verdict."""
-    token = _steps_left.set([MAX_STEPS])
+    token = _steps_left.set([steps])
     try:
         yield
     except RecursionError:

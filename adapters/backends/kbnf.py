@@ -20,7 +20,7 @@ import kbnf
 import numpy as np
 
 from vocabridge.backends import NewParser, Parser
-from vocabridge.backends.kbnf_engines import measure, new_engine, new_vocabulary
+from vocabridge.backends.kbnf_engines import fits, new_engine, new_vocabulary
 from vocabridge.backends.token_groups import TokenGroups
 from vocabridge.grammar import Grammar
 from vocabridge.kbnf_source.source import Source, read
@@ -65,7 +65,7 @@ class _Engines:
     def __init__(self, grammar: Grammar, vocab: Vocabulary) -> None:
         with limited_work():
             root = read(grammar)
-            source = Source(root, measure)
+            source = Source(root, fits)
         self.vocab = vocab
         self.ends_at_first_match = grammar.kind == "kbnf"
         self.checker = new_engine(source.followed_by(quote(_SENTINEL)), new_vocabulary([(0, _SENTINEL.encode())]))

@@ -9,7 +9,6 @@ from typing import Any
 import kbnf
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.productions import MAX_AUTOMATON_BYTES
 from vocabridge.kbnf_source.syntax import quote
 
 
@@ -40,23 +39,21 @@ def new_engine(source: str, vocabulary: Any, cache_masks: bool = False, max_byte
         return kbnf.InternalEngine(source, vocabulary, config)
     except ValueError as error:
         # For a bad regex it gives a dump of its parser's stack, or no detail at all.
-        is_bad_regex = "VerboseError" in str(error) or "building NFA" in str(error)
+        is_bad_regex = any(sign in str(error) for sign in ("VerboseError", "building NFA"))
         cause = f"invalid regex in {source.removeprefix('start ::= '):.200}" if is_bad_regex else error
         raise GrammarError(f"kbnf cannot compile the grammar: {cause}") from error
 
 
 @lru_cache(maxsize=1024)
-def measure(terminal: str) -> int | None:
-    """A bound on the bytes that a regex's automaton needs, or None if it needs too many."""
-    vocabulary = new_vocabulary([])
-    for max_bytes in (MAX_AUTOMATON_BYTES >> shift for shift in (6, 4, 2, 0)):
-        try:
-            new_engine(f"start ::= {terminal};", vocabulary, max_bytes=max_bytes)
-            return max_bytes
-        except GrammarError as error:
-            if "exceeded" not in str(error):
-                raise
-    return None
+def fits(terminal: str, max_bytes: int) -> bool:
+    """Whether kbnf can build a regex's automaton in so many bytes."""
+    try:
+        new_engine(f"start ::= {terminal};", new_vocabulary([]), max_bytes=max_bytes)
+    except GrammarError as error:
+        if "exceeded size limit" not in str(error):
+            raise
+        return False
+    return True
 
 
 def matching_tokens(pattern: str, vocabulary: Any) -> list[int]:

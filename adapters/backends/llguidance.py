@@ -5,14 +5,13 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
-from importlib.metadata import version
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper, regex_to_lark
 
 from vocabridge.backends import NewParser, Parser
-from vocabridge.backends.llguidance_json import prepare_schema
-from vocabridge.backends.whitespace import WhitespaceBound
+from vocabridge.backends.json_guard import JsonGuard
+from vocabridge.backends.llguidance_json import IS_OLD, NO_CODE_ESCAPES, prepare_schema
 from vocabridge.errors import BackendError, GrammarError
 from vocabridge.grammar import Grammar
 from vocabridge.kbnf_source.gbnf_reader import read_gbnf
@@ -22,7 +21,6 @@ from vocabridge.vocab.vocabulary import Vocabulary
 
 # Otherwise the mask over forced text holds one canonical token, and its duplicates vanish.
 _NO_FORCING = '\n%llguidance {"no_forcing": true}\n'
-_REPEATS_WHITESPACE = version("llguidance").startswith("1.7.")  # its pattern can match again and again
 # The defaults fail in mid-text on 500 optional properties, and on GBNF that is parsed a character at a time.
 _LIMITS = LLParserLimits(max_items_in_row=50_000, step_max_items=10_000_000, verbose_errors=False)
 _SHALLOW_SOURCE = 4096  # characters; a longer one gets a kilobyte of stack for each, up to 256 MB
@@ -40,9 +38,9 @@ def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
     start = _with_stack_for(lark, partial(LLMatcher, _without_eos(vocab), lark, log_level=0, limits=_LIMITS))
     if start.is_error():
         raise GrammarError(f"invalid {grammar.kind} grammar: {start.get_error():.1000}")
-    if grammar.kind == "json_schema" and grammar.max_whitespace and _REPEATS_WHITESPACE:
-        bound = WhitespaceBound(vocab, grammar.max_whitespace)
-        return lambda: bound.wrap(_Parser(start.deep_copy()))
+    if grammar.kind == "json_schema" and IS_OLD:
+        guard = JsonGuard(vocab, grammar.max_whitespace, bans_escapes=NO_CODE_ESCAPES in lark)
+        return lambda: guard.wrap(_Parser(start.deep_copy()))
     return lambda: _Parser(start.deep_copy())
 
 

@@ -22,6 +22,7 @@ from vocabridge.vocab.vocabulary import Vocabulary
 
 Ints = NDArray[np.intp]
 
+_MAX_STEPS = 4_000_000
 _NOWHERE, _EVERYWHERE = 0, 1  # numbers of sets of places
 
 
@@ -31,7 +32,7 @@ class TokenGroups:
     def __init__(self, root: Expr, vocab: Vocabulary) -> None:
         spelled = _spell(vocab)
         try:
-            with limited_work():
+            with limited_work(_MAX_STEPS):
                 labels = _label(root, spelled)
         except GrammarError:  # too large to analyse; kbnf is slower without groups, but just as right
             labels = np.arange(len(spelled.ids))

@@ -6,7 +6,7 @@ import kbnf
 from formatron import formatter
 from formatron.extractor import NonterminalExtractor
 
-from vocabridge.backends.kbnf_engines import measure
+from vocabridge.backends.kbnf_engines import fits
 from vocabridge.formatron import parts
 from vocabridge.grammar import Grammar
 from vocabridge.kbnf_source.source import Source, read
@@ -37,7 +37,7 @@ class FormatterBuilder(formatter.FormatterBuilder):  # type: ignore[misc]
     def build(self, vocabulary: Any, decode: Any, engine_config: Any = None) -> Any:
         """Formatron's own `Formatter`, on the same rules that a `Constraint` would run."""
         with limited_work():
-            source = Source(read(Grammar.formatron(self)), measure).followed_by('""')
+            source = Source(read(Grammar.formatron(self)), fits).followed_by('""')
         return formatter.Formatter(
             list(self._extractors), kbnf.Engine(source, vocabulary, engine_config), decode, source
         )

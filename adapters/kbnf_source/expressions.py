@@ -97,11 +97,12 @@ class Lexeme(Expr):
     """A part without rules, to be matched as one regex if its automaton is small enough.
 
     `mode` is KBNF's: `e` stops at the first match, and `ex` is any text in which there is no match.
+    Neither matches empty text.
     """
 
     def __init__(self, item: Expr, mode: str = "") -> None:
         self.item, self.mode = item, mode
-        self.shortest, self.longest = (1, math.inf) if mode == "ex" else (item.shortest, item.longest)
+        self.shortest, self.longest = (1, math.inf) if mode else (item.shortest, item.longest)
 
     @property
     def parts(self) -> tuple[Expr, ...]:

@@ -27,6 +27,8 @@ from vocabridge.limits import spend
 
 PlaceSet = frozenset[int]
 
+_WIDE_FORK = 5
+
 
 class Places:
     """Places are ints. Between them lie junctions, which are the two ends of each expression."""
@@ -85,30 +87,34 @@ class Places:
             self._chain(end, rest, rest)
 
 
+def _places_among(nodes: Iterable[Hashable]) -> PlaceSet:
+    return frozenset(node for node in nodes if isinstance(node, int))
+
+
 def _neighbours(links: Iterable[tuple[Hashable, Hashable]]) -> Callable[[PlaceSet], PlaceSet]:
     following = defaultdict(list)
     for first, second in links:
         following[first].append(second)
 
-    @cache
-    def through(junction: Hashable) -> PlaceSet:
-        found = reachable([junction], lambda stop: () if isinstance(stop, int) else following[stop])
-        return frozenset(stop for stop in found if isinstance(stop, int))
+    def explore(starts: Iterable[Hashable], is_stop: Callable[[Hashable], bool]) -> list[Hashable]:
+        return list(filter(is_stop, reachable(starts, lambda node: () if is_stop(node) else following[node])))
 
-    def next_fork(stop: Hashable) -> Hashable:
-        """Many places lead to the same fork, whose neighbours are then found only once."""
-        for _ in range(8):
-            if not isinstance(stop, int) and len(following[stop]) == 1:
-                (stop,) = following[stop]
-        return stop
+    def is_place_or_fork(node: Hashable) -> bool:
+        return isinstance(node, int) or len(following[node]) >= _WIDE_FORK
+
+    # Many places lead to the same wide fork, such as the end of a shared rule, so its neighbours are found only once.
+    @cache
+    def beyond(fork: Hashable) -> PlaceSet:
+        return _places_among(explore([fork], lambda node: isinstance(node, int)))
 
     @cache
-    def forks(place: int) -> list[Hashable]:
-        return list(map(next_fork, following[place]))
+    def near(place: int) -> list[Hashable]:
+        return explore(following[place], is_place_or_fork)
 
     def neighbours(places: PlaceSet) -> PlaceSet:
-        sets = [through(fork) for fork in {fork for place in places for fork in forks(place)}]
-        spend(len(places) // 4 + sum(map(len, sets)) // 32)
-        return frozenset().union(*sets)
+        nodes = {node for place in places for node in near(place)}
+        found = [beyond(node) for node in nodes if not isinstance(node, int)]
+        spend(len(places) // 4 + len(nodes) // 4 + sum(map(len, found)) // 32)
+        return _places_among(nodes).union(*found)
 
     return neighbours

@@ -32,11 +32,12 @@ from vocabridge.limits import spend
 Symbol = int | str  # a nonterminal's number, or a terminal as KBNF writes it
 Production = tuple[Symbol, ...]
 Rules = dict[int, list[Production]]
-Measure = Callable[[str], int | None]  # the bytes that a regex terminal's automaton needs, if that is few enough
+Fits = Callable[[str, int], bool]  # whether the automaton of a regex terminal fits in so many bytes
 
 _MAX_REGEX_ATOMS = 1000  # kbnf puts no bound on the work that comes before the automaton
 _MAX_SYMBOLS = 16  # in a production, because kbnf's parser recurses on each
-MAX_AUTOMATON_BYTES = 1 << 19
+_AUTOMATON_BYTES = (1 << 13, 1 << 15, 1 << 17, 1 << 19)  # tried in turn, to learn what a regex costs
+_LAST_RESORT_BYTES = (1 << 21, 1 << 23)  # for a short regex that cannot be taken apart
 _BLOCK = 8
 _LONG_TEXT = 1000
 
@@ -56,9 +57,9 @@ def in_blocks(item: Expr, least: int, most: int | None, then: Expr = EMPTY, mode
 class Productions:
     """`rules[0]` is the start. Each rule matches its expression's texts, except for the empty one."""
 
-    def __init__(self, root: Expr, measure: Measure) -> None:
+    def __init__(self, root: Expr, fits: Fits) -> None:
         self.rules: Rules = {}
-        self._measure = measure
+        self._fits = fits
         self._pending: list[tuple[int, Expr]] = []
         self._symbols: dict[Expr, Symbol] = {}
         self._counters: dict[tuple[Symbol, int, bool], int] = {}
@@ -110,8 +111,9 @@ class Productions:
         pattern = write_regex(item if mode == "ex" else without_empty(item))
         terminal = f"#{'e' if is_fixed else mode}{quote(pattern)}"
         if terminal not in self._fitting:
-            size = self._measure(terminal)
-            spend((size or MAX_AUTOMATON_BYTES) * (200 + item.size) // 6_000)
+            sizes = _AUTOMATON_BYTES + (_LAST_RESORT_BYTES if mode and item.size < 100 else ())
+            size = next((size for size in sizes if self._fits(terminal, size)), None)
+            spend((size or sizes[-1]) * (200 + item.size) // 6_000)
             self._fitting[terminal] = size is not None
         if not is_fixed:
             self._stretchy.add(terminal)

@@ -8,7 +8,7 @@ from vocabridge.kbnf_source.expressions import Expr, alt, lexeme, seq
 from vocabridge.kbnf_source.gbnf_reader import read_gbnf
 from vocabridge.kbnf_source.json_schema.values import read_schema
 from vocabridge.kbnf_source.kbnf_reader import read_kbnf
-from vocabridge.kbnf_source.productions import Measure, Productions
+from vocabridge.kbnf_source.productions import Fits, Productions
 from vocabridge.kbnf_source.regex_reader import read_regex
 from vocabridge.kbnf_source.steering import steer
 from vocabridge.limits import check
@@ -32,8 +32,8 @@ def read(grammar: Grammar) -> Expr:
 
 
 class Source:
-    def __init__(self, root: Expr, measure: Measure) -> None:
-        productions = Productions(root, measure)
+    def __init__(self, root: Expr, fits: Fits) -> None:
+        productions = Productions(root, fits)
         rules = steer(productions.rules)
         check(len(rules), _MAX_RULES, "the number of rules after rewriting")
         self._starts = ["r0"] * bool(rules) + [""] * productions.matches_empty

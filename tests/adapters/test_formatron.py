@@ -29,7 +29,7 @@ class Pet(ClassSchema):
 class Owner(ClassSchema):
     name: Annotated[str, SubstringOf('Ann "Bo" Cé')]
     code: Annotated[str, pydantic.Field(pattern="[a-c]+")] = "a"
-    pets: list[Pet] | None = None
+    pets: list[Pet] = pydantic.Field([])
 
 
 class Visit(pydantic.BaseModel):

@@ -71,7 +71,7 @@ for backend in "kbnf", "llguidance":
     refused(backend, G("json_schema", '{"items":' * 128 + "true" + "}" * 128), "nesting")
     refused(backend, G("json_schema", "[" * 999_999), "invalid JSON Schema")
     refused(backend, G.json_schema({"enum": list(range(200_001))}), "number of values")
-    refused(backend, G.json_schema({"minItems": 1_000_001}), "past the limit of 1,000,000")
+    refused(backend, G.json_schema({"minItems": 1_000_001}), "past the limit")
     refused(backend, G.gbnf("root ::= " + "(" * 9999), "nesting")
 """
 

@@ -67,6 +67,8 @@ def test_a_substring_is_whole_characters():
         ('start ::= #"(?x)a b #c" #"(?i)k[x-z]" #"[[:alpha:]&&[^a]]";', "abKYb", "abkxa"),
         (r'start ::= #"(?m)^a*$\\n?^" ".";', "aa\n.", "aa."),
         ('start ::= a "."; a ::= b | "x"; b ::= a | "y";', "y.", "xy"),
+        ('start ::= "<" #e"a*" ">";', "<a>", "<>"),
+        (r'start ::= #ex"\\w{2}!" ".";', "a!.", "ab!"),
         ('start ::= "a" start;', "aaa", "ab"),
         (r'start ::= "=" #json"{\"maximum\": 3}" ".";', "= 2.", "=4"),
     ],

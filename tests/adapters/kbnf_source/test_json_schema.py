@@ -122,6 +122,13 @@ def test_text_that_only_looks_valid(backend, schema, text):
     assert not taker(schema, backend)(text)
 
 
+@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+def test_a_constant_can_need_an_escape(backend):
+    takes = taker({"properties": {"a": {"enum": ["\x1f", "b"]}}}, backend)
+    assert takes(r'{"a":"\u001f"}')
+    assert not takes(r'{"\u0061":1}')
+
+
 def test_exclusive_bounds_hold_after_rounding_to_a_float():
     takes = taker(typed("number", exclusiveMinimum=0, exclusiveMaximum=1))
     assert [takes(text) for text in ("0." + "9" * 15, "0." + "9" * 20, "0." + "0" * 400 + "1")] == [True, False, False]

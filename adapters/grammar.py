@@ -43,7 +43,9 @@ class Grammar:
         parse = getattr(schema, "model_validate_json", json.loads)
         try:
             if hasattr(schema, "model_json_schema"):
-                schema = schema.model_json_schema()
+                from vocabridge.pydantic_schemas import FieldsOnly
+
+                schema = schema.model_json_schema(schema_generator=FieldsOnly)
             elif isinstance(schema, str):
                 schema = json.loads(schema.removeprefix("\ufeff"))
             if not isinstance(schema, Mapping | bool):

@@ -14,10 +14,10 @@ from typing import Any
 import pydantic
 from formatron.schemas.pydantic import ClassSchema
 from formatron.schemas.schema import Schema, SubstringOf, TypeWithMetadata
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from vocabridge.errors import GrammarError
+from vocabridge.pydantic_schemas import FieldsOnly
 
 _KEYWORDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _KEYWORDS["substring_of"] = "substringOf"
@@ -55,7 +55,7 @@ def _whole(pattern: str) -> str:
     return f"^(?:{pattern})$"
 
 
-class _AsFormatron(GenerateJsonSchema):
+class _AsFormatron(FieldsOnly):
     def str_schema(self, schema: Any) -> dict[str, Any]:
         found: dict[str, Any] = super().str_schema(schema)
         # Formatron refuses anchors, so a pattern that has one was written for Pydantic.
@@ -66,7 +66,6 @@ class _AsFormatron(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> dict[str, Any]:
         found: dict[str, Any] = super().model_schema(schema)
         if "properties" in found:
-            found.setdefault("additionalProperties", False)
             for name, field in schema["cls"].model_fields.items():
                 key = field.validation_alias if field.validation_alias in list(found["properties"]) else name
                 for note in field.metadata:
@@ -125,7 +124,7 @@ class _Writer:
         is_plain_model = is_a(annotation, pydantic.BaseModel) and not is_a(annotation, ClassSchema)
         return pydantic.TypeAdapter(annotation).json_schema(
             ref_template=f"#/$defs/{name}/$defs/{{model}}",
-            schema_generator=GenerateJsonSchema if is_plain_model else _AsFormatron,
+            schema_generator=FieldsOnly if is_plain_model else _AsFormatron,
         )
 
     def _with_metadata(self, schema: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 import gc
 import pickle
 import weakref
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pydantic
@@ -35,6 +37,29 @@ def test_a_pydantic_result_survives_pickling_and_runs_validators():
     assert accept(matcher_for(grammar), *b'{"n": 2}').result() == Even(n=2)
     with pytest.raises(vb.GenerationError, match="odd"):
         accept(matcher_for(grammar), *b'{"n": 3}').result()
+
+
+@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+def test_a_pydantic_model_gets_no_keys_that_it_would_ignore(backend):
+    class Cat(pydantic.BaseModel):
+        kind: Literal["cat"]
+
+    class Dog(pydantic.BaseModel, extra="allow"):
+        kind: Literal["dog"]
+
+    @dataclass
+    class Place:
+        x: int
+
+    class Home(pydantic.BaseModel):
+        pet: Cat | Dog = pydantic.Field(discriminator="kind")
+        place: Place
+
+    matcher = vb.Constraint(vb.Grammar.json_schema(Home), VOCAB, backend).matcher()
+    assert accept(matcher.fork(), *b'{"pet":{"kind":"dog","age":3},"place":{"x":1}}').result().pet.age == 3
+    text = b'{"pet":{"kind":"cat"},"place":{"x":1}}'
+    for end in (20, 36, 37):
+        assert matcher.validate(text[:end] + b',"age"') < end + 4
 
 
 @pytest.mark.parametrize(

@@ -23,9 +23,9 @@ from vocabridge.backends import NewParser, Parser
 from vocabridge.backends.kbnf_engines import fits, new_engine, new_vocabulary
 from vocabridge.backends.token_groups import TokenGroups
 from vocabridge.grammar import Grammar
-from vocabridge.kbnf_source.source import Source, read
-from vocabridge.kbnf_source.syntax import NEVER, quote
 from vocabridge.limits import limited_work
+from vocabridge.rewriting.source import Source, read
+from vocabridge.rewriting.syntax import NEVER, quote
 from vocabridge.vocab.vocabulary import Vocabulary
 
 # Unguessable, so no text can contain it; its first byte occurs once, so it cannot overlap itself.

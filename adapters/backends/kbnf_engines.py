@@ -9,7 +9,7 @@ from typing import Any
 import kbnf
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.syntax import quote
+from vocabridge.rewriting.syntax import quote
 
 
 def new_vocabulary(tokens: Iterable[tuple[int, bytes]]) -> Any:

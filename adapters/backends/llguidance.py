@@ -14,9 +14,9 @@ from vocabridge.backends.json_guard import JsonGuard
 from vocabridge.backends.llguidance_json import IS_OLD, NO_CODE_ESCAPES, prepare_schema
 from vocabridge.errors import BackendError, GrammarError
 from vocabridge.grammar import Grammar
-from vocabridge.kbnf_source.gbnf_reader import read_gbnf
-from vocabridge.kbnf_source.lark_writer import write_lark
 from vocabridge.limits import limited_work
+from vocabridge.rewriting.gbnf_reader import read_gbnf
+from vocabridge.rewriting.lark_writer import write_lark
 from vocabridge.vocab.vocabulary import Vocabulary
 
 # Otherwise the mask over forced text holds one canonical token, and its duplicates vanish.

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from vocabridge.backends.kbnf_engines import matching_tokens, new_vocabulary
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source import charsets
-from vocabridge.kbnf_source.expressions import Assertion, Expr, walk
-from vocabridge.kbnf_source.places import Places, PlaceSet
 from vocabridge.limits import limited_work, spend
+from vocabridge.rewriting import charsets
+from vocabridge.rewriting.expressions import Assertion, Expr, walk
+from vocabridge.rewriting.places import Places, PlaceSet
 from vocabridge.vocab.vocabulary import Vocabulary
 
 Ints = NDArray[np.intp]

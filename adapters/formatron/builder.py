@@ -9,8 +9,8 @@ from formatron.extractor import NonterminalExtractor
 from vocabridge.backends.kbnf_engines import fits
 from vocabridge.formatron import parts
 from vocabridge.grammar import Grammar
-from vocabridge.kbnf_source.source import Source, read
 from vocabridge.limits import limited_work
+from vocabridge.rewriting.source import Source, read
 
 
 class JsonField(NonterminalExtractor):  # type: ignore[misc]

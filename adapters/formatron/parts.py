@@ -10,8 +10,8 @@ from vocabridge.constraint import Constraint
 from vocabridge.formatron.json_parsers import json_parser
 from vocabridge.formatron.json_schemas import json_schema
 from vocabridge.grammar import Grammar
-from vocabridge.kbnf_source.syntax import quote
 from vocabridge.limits import MAX_WHITESPACE
+from vocabridge.rewriting.syntax import quote
 from vocabridge.vocab.vocabulary import Vocabulary
 
 Readings = Iterator[tuple[int, Any]]

@@ -6,8 +6,8 @@ import pytest
 
 import vocabridge as vb
 from vocabridge.backends.token_groups import TokenGroups
-from vocabridge.kbnf_source.source import read
 from vocabridge.limits import limited_work
+from vocabridge.rewriting.source import read
 
 BYTES = vb.Vocabulary([*(bytes([byte]) for byte in range(256)), b"</s>"], 256)
 SCHEMA = {"properties": {"name": {"maxLength": 9}, "né": {"pattern": "^[a-n]+$"}, "at": {"minimum": 10}}}

@@ -7,8 +7,9 @@ regex. So here no symbol is empty, and a regex with a large automaton is taken a
 from collections.abc import Callable, Iterable
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source import analysis, automata
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.limits import spend
+from vocabridge.rewriting import analysis, automata
+from vocabridge.rewriting.expressions import (
     EMPTY,
     Alt,
     Assertion,
@@ -25,9 +26,8 @@ from vocabridge.kbnf_source.expressions import (
     seq,
     walk,
 )
-from vocabridge.kbnf_source.regex_writer import without_empty, write_regex
-from vocabridge.kbnf_source.syntax import quote
-from vocabridge.limits import spend
+from vocabridge.rewriting.regex_writer import without_empty, write_regex
+from vocabridge.rewriting.syntax import quote
 
 Symbol = int | str  # a nonterminal's number, or a terminal as KBNF writes it
 Production = tuple[Symbol, ...]

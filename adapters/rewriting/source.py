@@ -4,14 +4,14 @@ import json
 
 from vocabridge.errors import GrammarError
 from vocabridge.grammar import Grammar
-from vocabridge.kbnf_source.expressions import Expr, alt, lexeme, seq
-from vocabridge.kbnf_source.gbnf_reader import read_gbnf
-from vocabridge.kbnf_source.json_schema.values import read_schema
-from vocabridge.kbnf_source.kbnf_reader import read_kbnf
-from vocabridge.kbnf_source.productions import Fits, Productions
-from vocabridge.kbnf_source.regex_reader import read_regex
-from vocabridge.kbnf_source.steering import steer
 from vocabridge.limits import check
+from vocabridge.rewriting.expressions import Expr, alt, lexeme, seq
+from vocabridge.rewriting.gbnf_reader import read_gbnf
+from vocabridge.rewriting.json_schema.values import read_schema
+from vocabridge.rewriting.kbnf_reader import read_kbnf
+from vocabridge.rewriting.productions import Fits, Productions
+from vocabridge.rewriting.regex_reader import read_regex
+from vocabridge.rewriting.steering import steer
 
 _MAX_RULES = 60_000  # kbnf numbers them in 16 bits
 

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator
 from fractions import Fraction
 
-from vocabridge.kbnf_source import automata
-from vocabridge.kbnf_source.automata import Automaton, Edge
-from vocabridge.kbnf_source.expressions import Expr, alt, lexeme
-from vocabridge.kbnf_source.json_schema.branches import Branch
-from vocabridge.kbnf_source.json_schema.schema import type_of
-from vocabridge.kbnf_source.regex_reader import read_regex
+from vocabridge.rewriting import automata
+from vocabridge.rewriting.automata import Automaton, Edge
+from vocabridge.rewriting.expressions import Expr, alt, lexeme
+from vocabridge.rewriting.json_schema.branches import Branch
+from vocabridge.rewriting.json_schema.schema import type_of
+from vocabridge.rewriting.regex_reader import read_regex
 
 KEYWORDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "$except")
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.expressions import EMPTY, Alt, Expr, Repeat, Rule, Seq, Substring, reachable, walk
 from vocabridge.limits import spend
+from vocabridge.rewriting.expressions import EMPTY, Alt, Expr, Repeat, Rule, Seq, Substring, reachable, walk
 
 
 def nullable(root: Expr) -> set[Expr]:

@@ -3,11 +3,11 @@
 import re
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.expressions import Expr, Lexeme, Substring, lexeme, optional, repeat, seq
-from vocabridge.kbnf_source.json_schema.containers import whitespace
-from vocabridge.kbnf_source.json_schema.values import read_schema
-from vocabridge.kbnf_source.reader import RuleReader
-from vocabridge.kbnf_source.regex_reader import read_regex
+from vocabridge.rewriting.expressions import Expr, Lexeme, Substring, lexeme, optional, repeat, seq
+from vocabridge.rewriting.json_schema.containers import whitespace
+from vocabridge.rewriting.json_schema.values import read_schema
+from vocabridge.rewriting.reader import RuleReader
+from vocabridge.rewriting.regex_reader import read_regex
 
 _SPACE = re.compile(r"(?:\s+|\(\*.*?\*\))*", re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

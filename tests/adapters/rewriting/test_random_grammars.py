@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 import vocabridge as vb
-from vocabridge.kbnf_source import productions
+from vocabridge.rewriting import productions
 
 WORDS = ["".join(word) for length in (1, 2, 3) for word in product("abé", repeat=length)]
 EOS = len(WORDS)

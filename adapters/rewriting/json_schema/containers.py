@@ -4,8 +4,8 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from vocabridge.kbnf_source import charsets
-from vocabridge.kbnf_source.expressions import EMPTY, NOTHING, Expr, Rule, alt, chars, lexeme, repeat, seq
+from vocabridge.rewriting import charsets
+from vocabridge.rewriting.expressions import EMPTY, NOTHING, Expr, Rule, alt, chars, lexeme, repeat, seq
 
 
 def whitespace(most: int) -> Expr:

@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import TypeVar
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source.charsets import Ranges
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.limits import spend
+from vocabridge.rewriting.charsets import Ranges
+from vocabridge.rewriting.expressions import (
     ANY,
     EMPTY,
     END,
@@ -27,7 +28,6 @@ from vocabridge.kbnf_source.expressions import (
     repeat,
     seq,
 )
-from vocabridge.limits import spend
 
 S = TypeVar("S", bound=Hashable)
 Edge = tuple[int, int, S]  # a range of code points, and where it leads

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vocabridge.kbnf_source.json_schema.formats import is_asserted
-from vocabridge.kbnf_source.json_schema.schema import FALSE, TRUE, TYPES, Schema
+from vocabridge.rewriting.json_schema.formats import is_asserted
+from vocabridge.rewriting.json_schema.schema import FALSE, TRUE, TYPES, Schema
 
 _NUMBER, _STRING = frozenset({"integer", "fraction"}), frozenset({"string"})
 _ARRAY, _OBJECT = frozenset({"array"}), frozenset({"object"})

@@ -10,8 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cache
 
-from vocabridge.kbnf_source import automata
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.limits import spend
+from vocabridge.rewriting import automata
+from vocabridge.rewriting.expressions import (
     NOTHING,
     Alt,
     Chars,
@@ -26,9 +27,8 @@ from vocabridge.kbnf_source.expressions import (
     seq,
     walk,
 )
-from vocabridge.kbnf_source.places import Places
-from vocabridge.kbnf_source.regex_writer import without_empty, write_regex
-from vocabridge.limits import spend
+from vocabridge.rewriting.places import Places
+from vocabridge.rewriting.regex_writer import without_empty, write_regex
 
 _MAX_LEXEME_DEPTH = 60
 _MAX_LEXEME_ATOMS = 5000

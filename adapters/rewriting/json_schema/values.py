@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from vocabridge.kbnf_source import automata
-from vocabridge.kbnf_source.analysis import prune
-from vocabridge.kbnf_source.expressions import NOTHING, Expr, Rule, alt, seq
-from vocabridge.kbnf_source.json_schema import numbers
-from vocabridge.kbnf_source.json_schema.branches import Branch, Logic, schemas_for_key
-from vocabridge.kbnf_source.json_schema.containers import Containers, Member
-from vocabridge.kbnf_source.json_schema.schema import FALSE, TRUE, Schema, identity, load, type_of
-from vocabridge.kbnf_source.json_schema.spelling import escape
-from vocabridge.kbnf_source.json_schema.strings import KEYWORDS as STRING_KEYWORDS
-from vocabridge.kbnf_source.json_schema.strings import Strings
 from vocabridge.limits import load_json
+from vocabridge.rewriting import automata
+from vocabridge.rewriting.analysis import prune
+from vocabridge.rewriting.expressions import NOTHING, Expr, Rule, alt, seq
+from vocabridge.rewriting.json_schema import numbers
+from vocabridge.rewriting.json_schema.branches import Branch, Logic, schemas_for_key
+from vocabridge.rewriting.json_schema.containers import Containers, Member
+from vocabridge.rewriting.json_schema.schema import FALSE, TRUE, Schema, identity, load, type_of
+from vocabridge.rewriting.json_schema.spelling import escape
+from vocabridge.rewriting.json_schema.strings import KEYWORDS as STRING_KEYWORDS
+from vocabridge.rewriting.json_schema.strings import Strings
 
 _MAX_DISTINCT = 8
 _SCALAR_KEYWORDS = (*STRING_KEYWORDS, *numbers.KEYWORDS, "$refuse")

@@ -4,9 +4,10 @@ import re
 import string
 from functools import cache
 
-from vocabridge.kbnf_source import charsets
-from vocabridge.kbnf_source.charsets import Ranges
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.limits import MAX_NESTING, check, spend
+from vocabridge.rewriting import charsets
+from vocabridge.rewriting.charsets import Ranges
+from vocabridge.rewriting.expressions import (
     ANY,
     EMPTY,
     END,
@@ -24,8 +25,7 @@ from vocabridge.kbnf_source.expressions import (
     repeat,
     seq,
 )
-from vocabridge.kbnf_source.reader import Reader
-from vocabridge.limits import MAX_NESTING, check, spend
+from vocabridge.rewriting.reader import Reader
 
 _CONTROLS = {"a": "\a", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _HEX = re.compile(r"[xuU]\{([0-9a-fA-F]{1,8})\}|x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})")

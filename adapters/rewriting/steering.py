@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import count
 
-from vocabridge.kbnf_source.analysis import cycles
-from vocabridge.kbnf_source.expressions import reachable
-from vocabridge.kbnf_source.productions import Production, Rules, Symbol
-from vocabridge.kbnf_source.syntax import NEVER
 from vocabridge.limits import spend
+from vocabridge.rewriting.analysis import cycles
+from vocabridge.rewriting.expressions import reachable
+from vocabridge.rewriting.productions import Production, Rules, Symbol
+from vocabridge.rewriting.syntax import NEVER
 
 _MAX_REGEX_USES = 8
 _MAX_COPIES = 8

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from vocabridge.kbnf_source import charsets
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.limits import spend
+from vocabridge.rewriting import charsets
+from vocabridge.rewriting.expressions import (
     EMPTY,
     Alt,
     Chars,
@@ -20,7 +21,6 @@ from vocabridge.kbnf_source.expressions import (
     repeat,
     seq,
 )
-from vocabridge.limits import spend
 
 _ESCAPED = ['"', "\\", *map(chr, range(32))]
 _HEX = "[0-9a-fA-F]"

@@ -1,6 +1,7 @@
 """Write expressions as regexes in Rust's syntax."""
 
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.limits import spend
+from vocabridge.rewriting.expressions import (
     EMPTY,
     NOTHING,
     Alt,
@@ -15,7 +16,6 @@ from vocabridge.kbnf_source.expressions import (
     repeat,
     seq,
 )
-from vocabridge.limits import spend
 
 
 def write_regex(expr: Expr) -> str:

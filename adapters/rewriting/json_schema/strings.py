@@ -4,8 +4,8 @@ import math
 from functools import cache
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source import automata
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.rewriting import automata
+from vocabridge.rewriting.expressions import (
     ANY,
     NOTHING,
     Alt,
@@ -21,11 +21,11 @@ from vocabridge.kbnf_source.expressions import (
     seq,
     walk,
 )
-from vocabridge.kbnf_source.json_schema import formats, spelling
-from vocabridge.kbnf_source.json_schema.branches import Branch
-from vocabridge.kbnf_source.json_schema.patterns import Patterns
-from vocabridge.kbnf_source.productions import in_blocks
-from vocabridge.kbnf_source.regex_reader import read_regex
+from vocabridge.rewriting.json_schema import formats, spelling
+from vocabridge.rewriting.json_schema.branches import Branch
+from vocabridge.rewriting.json_schema.patterns import Patterns
+from vocabridge.rewriting.productions import in_blocks
+from vocabridge.rewriting.regex_reader import read_regex
 
 KEYWORDS = ("pattern", "format", "substringOf", "$without", "$except", "maxLength", "minLength")
 

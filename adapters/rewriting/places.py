@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 from itertools import pairwise
 
-from vocabridge.kbnf_source import automata
-from vocabridge.kbnf_source.charsets import Ranges
-from vocabridge.kbnf_source.expressions import (
+from vocabridge.limits import spend
+from vocabridge.rewriting import automata
+from vocabridge.rewriting.charsets import Ranges
+from vocabridge.rewriting.expressions import (
     ANY,
     Chars,
     Expr,
@@ -23,7 +24,6 @@ from vocabridge.kbnf_source.expressions import (
     reachable,
     walk,
 )
-from vocabridge.limits import spend
 
 PlaceSet = frozenset[int]
 

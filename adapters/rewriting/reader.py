@@ -4,9 +4,9 @@ import re
 from typing import NoReturn
 
 from vocabridge.errors import GrammarError
-from vocabridge.kbnf_source import charsets
-from vocabridge.kbnf_source.expressions import Expr, Rule, alt, repeat
 from vocabridge.limits import MAX_NESTING, MAX_REPEAT, check, spend
+from vocabridge.rewriting import charsets
+from vocabridge.rewriting.expressions import Expr, Rule, alt, repeat
 
 _QUANTIFIER = re.compile(r"[?*+]|\{\s*([0-9]+)\s*(,\s*([0-9]*)\s*)?\}")
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from vocabridge.kbnf_source.expressions import reachable
-from vocabridge.kbnf_source.json_schema.negation import excluding, negate
-from vocabridge.kbnf_source.json_schema.patterns import Patterns
-from vocabridge.kbnf_source.json_schema.schema import TRUE, TYPES, Schema, identity, type_of
 from vocabridge.limits import MAX_REPEAT, spend
+from vocabridge.rewriting.expressions import reachable
+from vocabridge.rewriting.json_schema.negation import excluding, negate
+from vocabridge.rewriting.json_schema.patterns import Patterns
+from vocabridge.rewriting.json_schema.schema import TRUE, TYPES, Schema, identity, type_of
 
 _LOGIC = {"$ref", "$const", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"}
 _MAX_BRANCHES = 1024

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from vocabridge.kbnf_source import charsets
 from vocabridge.limits import spend
+from vocabridge.rewriting import charsets
 
 N = TypeVar("N", bound=Hashable)
 

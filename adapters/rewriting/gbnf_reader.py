@@ -2,10 +2,10 @@
 
 import re
 
-from vocabridge.kbnf_source import charsets
-from vocabridge.kbnf_source.analysis import prune
-from vocabridge.kbnf_source.expressions import ANY, Expr, chars, seq
-from vocabridge.kbnf_source.reader import RuleReader
+from vocabridge.rewriting import charsets
+from vocabridge.rewriting.analysis import prune
+from vocabridge.rewriting.expressions import ANY, Expr, chars, seq
+from vocabridge.rewriting.reader import RuleReader
 
 _SPACE = re.compile(r"(?:\s+|#[^\r\n]*)*")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")

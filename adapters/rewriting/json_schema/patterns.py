@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from vocabridge.kbnf_source import automata
-from vocabridge.kbnf_source.regex_reader import read_pattern
+from vocabridge.rewriting import automata
+from vocabridge.rewriting.regex_reader import read_pattern
 
 
 class Patterns:

@@ -30,14 +30,15 @@ def forced_tokens(matcher: "Matcher") -> list[int]:
 
 def _options(matcher: "Matcher") -> list[bytes]:
     """The bytes of each allowed token, shortest first. Empty if the next byte is open or not text."""
-    vocab = matcher.vocab
-    ids = allowed_ids(matcher.packed_mask())
-    if matcher.can_stop or not vocab.is_text[ids].all():
+    vocab, mask = matcher.vocab, matcher.packed_mask()
+    if matcher.can_stop:
         return []
-    first = vocab.tokens[ids[0]][0]
-    if any(vocab.tokens[token_id][0] != first for token_id in ids):
-        return []
-    return sorted((vocab.tokens[token_id] for token_id in ids), key=len)
+    for part in (mask[:16], mask[:128], mask):  # a wide choice shows among the first IDs, and is slow to list
+        ids = allowed_ids(part)
+        options = [vocab.tokens[token_id] for token_id in ids.tolist()]
+        if len({option[0] for option in options}) > 1 or not vocab.is_text[ids].all():
+            return []
+    return sorted(options, key=len)
 
 
 def _forced_text(matcher: "Matcher") -> bytes:

@@ -42,7 +42,7 @@ class TokenGroups:
         ids = np.flatnonzero(by_id >= 0)
         groups = _renumber(by_id[ids])[1]
         self.tokens = [vocab.tokens[token_id] for token_id in ids[_members(groups)].tolist()]
-        self._groups = np.full(len(by_id), len(self.tokens), np.int32)
+        self._groups = np.full(len(by_id), len(self.tokens), np.intp)
         self._groups[ids] = groups
 
     def spread(self, group_mask: bytes) -> bytes:

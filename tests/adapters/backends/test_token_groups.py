@@ -39,3 +39,18 @@ def test_words_of_one_length_are_tried_once():
     with limited_work():
         root = read(vb.Grammar.regex(r"[^.]*\."))
     assert sorted(len(token.decode()) for token in TokenGroups(root, vocab).tokens) == [3, 4, 5]
+
+
+@pytest.mark.parametrize("pattern", ['[^"]{0,3}"', "(?s).a", "[é猫😀]+a", "é|[^a]a", r"\w+"])
+def test_tokens_that_split_a_character_match_as_their_bytes_do(pattern):
+    pick = random.Random(0)
+    text = 'aé"ñ猫\u0800\ud7ff\ue000😀\U00040000\U0010ffffa'.encode() + b"\xed\xa0\xe0\x80\xf4\x90\xc0\xf0\x80\xff"
+    pieces = [text[start : start + length] for start in range(len(text)) for length in (2, 3, 4)]
+    vocab = vb.Vocabulary([*(bytes([byte]) for byte in range(256)), *pieces, b"</s>"], 256 + len(pieces))
+    matcher, reference = (vb.Constraint(vb.Grammar.regex(pattern), vocab, b).matcher() for b in ("kbnf", "llguidance"))
+    for _ in range(150):
+        ids = vb.allowed_ids(reference.mask()).tolist()
+        assert vb.allowed_ids(matcher.mask()).tolist() == ids
+        token_id = pick.choice(ids)
+        for each in (matcher, reference):
+            each.reset() if each.position > 4 else each.accept_token(token_id)

@@ -82,6 +82,8 @@ class _Engines:
         except IndexError:
             return self.unused_masker.copy()
         masker.engine.reset()
+        if not self.idle_maskers:  # the rest of a batch should start warm too
+            self.idle_maskers.append(masker.copy())
         return masker
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import peers
 import torch
 import xgrammar
-from timing import Stopwatch, Table, Unsupported, race
+from timing import Stopwatch, Table, Unsupported, forget, race
 from tqdm import tqdm
 from workloads import record_cases
 
@@ -37,6 +37,7 @@ def apply(model, cases):
     def contestant(function, fresh, as_mask, masks):
         logits = fresh.clone() if isinstance(fresh, torch.Tensor) else fresh.copy()
         function(logits, as_mask(masks[0][None] & 0))  # torch.compile's pause is not counted
+        forget()
         for stage in ("cold", "cached"):
             watch = Stopwatch()
             for mask in masks:
@@ -62,7 +63,6 @@ def apply(model, cases):
             }
         contestants = {"vocabridge": partial(contestant, vb.apply_mask, fresh, np.asarray)}
         contestants |= {name: partial(contestant, each, fresh, as_mask) for name, each in functions.items()}
-        vb.masks._plan.cache_clear()
         race(f"apply_mask {model.name} {getattr(dtype, '__name__', dtype)}", contestants, documents)
 
 
@@ -105,7 +105,6 @@ def overhead(model, cases):
 
 def new_schema(model, cases):
     def ours(backend, case):
-        vb.set_cache_size(32)
         for _ in walk(peers.constraint(model, case, backend).matcher(), case.rows[0]):
             pass
 
@@ -116,6 +115,7 @@ def new_schema(model, cases):
             formatter.accept_token(token_id)
 
     def contestant(function, case):
+        forget()
         watch = Stopwatch()
         with peers.may_refuse():
             watch(function, case)

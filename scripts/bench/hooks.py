@@ -17,7 +17,7 @@ import peers
 import torch
 import xgrammar.contrib.hf
 from outlines.backends.llguidance import LLGuidanceLogitsProcessor
-from timing import Stopwatch, Unsupported
+from timing import Stopwatch, Unsupported, forget
 from tokenizer_files import llama
 
 exllama_cpu.import_v2()
@@ -55,6 +55,7 @@ def run(start, model, case, engine):
 
 
 def contestant(prepare, model, engine, case):
+    forget()
     start = prepare(model, case)
     yield "cold", run(start, model, case, engine)
     yield "cached", run(start, model, case, engine)

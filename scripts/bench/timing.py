@@ -7,9 +7,20 @@ from collections import defaultdict
 import numpy as np
 from tqdm import tqdm
 
+import vocabridge as vb
+from vocabridge import masks
+
 
 class Unsupported(Exception):
     """This contestant cannot run this case."""
+
+
+def forget():
+    """Empty vocabridge's caches of grammars and masks, so that what follows is cold."""
+    vb.set_cache_size(32)
+    masks._by_head.clear()
+    masks._plan.cache_clear()
+    masks.combined.cache_clear()
 
 
 class Stopwatch:

@@ -77,9 +77,12 @@ class Matcher:
 
     def result(self) -> Any:
         """The parsed text: JSON, a Pydantic instance, Formatron captures or a str."""
+        self.check_complete()
+        return parse_result(self._parse, self.text)
+
+    def check_complete(self) -> None:
         if not self.can_stop:
             raise GenerationError(f"the text is incomplete after {self._position} tokens: {self.text[-80:]!r}")
-        return parse_result(self._parse, self.text)
 
     def mask(self) -> NDArray[np.int32]:
         """The tokens that may come next: bit `i & 31` of word `i >> 5`. The array is the caller's to keep.

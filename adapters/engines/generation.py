@@ -64,9 +64,9 @@ class Generation:
         self.error = self.error or error
 
     def close(self) -> None:
-        """The engine is done, so a text that has no result is a failure."""
+        """The engine is done, so incomplete text is a failure."""
         try:
-            self.result()
+            self.matcher.check_complete()  # parsing is left to `result`, as it may call the user's functions
         except Error as error:
             self.fail(error)
 

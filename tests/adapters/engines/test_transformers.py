@@ -154,6 +154,14 @@ def test_running_out_of_tokens_is_an_error(model, constrain):
     assert "incomplete" in str(generation.error)
 
 
+def test_the_text_is_parsed_only_when_its_result_is_asked_for(model):
+    parsed = []
+    processor = ConstraintLogitsProcessor(vb.Constraint(vb.Grammar("regex", "c", parse=parsed.append), VOCAB))
+    _, [generation] = generate(model, processor)
+    generation.result()
+    assert parsed == ["c"]
+
+
 def test_raw_logits_stay_raw(model, constrain):
     processor = ConstraintLogitsProcessor(constrain("c"))
     output, _ = generate(model, processor, output_logits=True, return_dict_in_generate=True)

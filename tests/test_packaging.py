@@ -1,4 +1,4 @@
-"""Install the project as users do, with no extras, and use it away from the checkout."""
+"""Install the project as users do, and use it away from the checkout."""
 
 import shutil
 import subprocess
@@ -69,10 +69,14 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_a_constraint(repository, tmp_path, route):
+@pytest.fixture
+def python(tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    python = str(tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin") / "python")
+    return str(tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin") / "python")
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_runs_a_constraint(repository, python, tmp_path, route):
     target = f"git+{repository.as_uri()}"
     if route == "wheel":
         run(python, "-m", "pip", "wheel", "--no-deps", str(repository), cwd=tmp_path)
@@ -84,6 +88,15 @@ def test_an_installed_copy_runs_a_constraint(repository, tmp_path, route):
     (metadata / "METADATA").write_text("Name: plugin\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text(ENTRY_POINTS)
     assert run(python, "-c", PROGRAM, cwd=tmp_path).split() == ["aa"] * 3
+
+
+def test_the_tokenizers_extra_brings_a_release_that_works(repository, python, tmp_path):
+    load = [python, "-c", "import vocabridge as vb; print(vb.load_vocabulary('gpt2').eos_ids)"]
+    run(python, "-m", "pip", "install", str(repository), "tokenizers>=1", "huggingface-hub", cwd=tmp_path)
+    with pytest.raises(AssertionError, match=r"MissingExtra.*vocabridge\[tokenizers\]"):
+        run(*load, cwd=tmp_path)
+    run(python, "-m", "pip", "install", f"{repository}[tokenizers]", cwd=tmp_path)
+    assert run(*load, cwd=tmp_path).strip() == "(50256,)"
 
 
 def test_importing_loads_nothing_optional(tmp_path):

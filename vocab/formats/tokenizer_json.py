@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..configs import apply_configs
-from ..errors import VocabularyError, require
+from ..errors import MissingExtra, VocabularyError, require
 from ..model_files import ModelFiles, read_text
 from ..pieces import METASPACE, WORDPIECE_REFUSAL, decode_byte_level, decode_text
 from ..prompt_rule import TEXT, PromptRule
@@ -18,6 +18,7 @@ _NEUTRAL_DECODERS = ("Fuse", "Strip")
 
 
 def load(tokenizer: Any) -> TokenTable | None:
+    _library()
     tokenizer = getattr(tokenizer, "_tokenizer", tokenizer)  # ByteLevelBPETokenizer and its kin are wrappers
     if not hasattr(tokenizer, "get_added_tokens_decoder"):
         return None
@@ -25,7 +26,7 @@ def load(tokenizer: Any) -> TokenTable | None:
 
 
 def read_file(path: Path, files: ModelFiles) -> TokenTable:
-    tokenizers = require("tokenizers", "tokenizers")
+    tokenizers = _library()
     text = read_text(path)
     try:
         tokenizer = tokenizers.Tokenizer.from_str(text)
@@ -63,10 +64,17 @@ def fingerprint(tokenizer: Any) -> object:
     return tokenizer.get_vocab_size(False), len(added), special, steps
 
 
+def _library() -> Any:
+    tokenizers = require("tokenizers", "tokenizers")
+    if not tokenizers.__version__.startswith("0."):
+        raise MissingExtra(f"tokenizers {tokenizers.__version__} is not supported; install vocabridge[tokenizers]")
+    return tokenizers
+
+
 def _prompt_rule(tokenizer: Any) -> PromptRule:
     if tokenizer.post_processor is None:
         return PromptRule()
-    text = require("tokenizers", "tokenizers").Encoding()
+    text = _library().Encoding()
     text.pad(1, pad_id=TEXT)
     return PromptRule.around(tokenizer.post_processor.process(text).ids, "the tokenizer's post-processor")
 

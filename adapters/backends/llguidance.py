@@ -1,6 +1,7 @@
 """The llguidance backend: JSON Schema, regex, choice, Lark and GBNF."""
 
 import json
+import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,8 @@ from vocabridge.vocab.vocabulary import Vocabulary
 _NO_FORCING = '\n%llguidance {"no_forcing": true}\n'
 # The defaults fail in mid-text on 500 optional properties, and on GBNF that is parsed a character at a time.
 _LIMITS = LLParserLimits(max_items_in_row=50_000, step_max_items=10_000_000, verbose_errors=False)
+# Errors quote the Lark that was compiled, which means nothing to someone who wrote another kind of grammar.
+_LARK_EXCERPT = re.compile(r"\A(at )?\d+\(\d+\): |\n +\d+ \|(?s:.*)")
 _SHALLOW_SOURCE = 4096  # characters; a longer one gets a kilobyte of stack for each, up to 256 MB
 _stack_size_lock = threading.Lock()
 
@@ -37,7 +40,8 @@ def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
     lark = LLMatcher.grammar_from_lark(_lark(grammar) + _NO_FORCING)
     start = _with_stack_for(lark, partial(LLMatcher, _without_eos(vocab), lark, log_level=0, limits=_LIMITS))
     if start.is_error():
-        raise GrammarError(f"invalid {grammar.kind} grammar: {start.get_error():.1000}")
+        cause = start.get_error() if grammar.kind == "lark" else _LARK_EXCERPT.sub("", start.get_error())
+        raise GrammarError(f"invalid {grammar.kind} grammar: {cause.strip():.1000}")
     if grammar.kind == "json_schema" and IS_OLD:
         guard = JsonGuard(vocab, grammar.max_whitespace, bans_escapes=NO_CODE_ESCAPES in lark)
         return lambda: guard.wrap(_Parser(start.deep_copy()))

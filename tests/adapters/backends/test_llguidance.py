@@ -116,6 +116,11 @@ def test_bad_grammars_name_their_cause(grammar, cause):
         vb.Constraint(grammar, VOCAB, "llguidance")
 
 
+def test_an_error_does_not_quote_the_lark_that_was_written_for_the_user():
+    with pytest.raises(vb.GrammarError, match=r"nope\Z"):
+        matcher_for(vb.Grammar.json_schema({"type": "nope"}))
+
+
 def test_the_engine_vocabulary_drives_bare_llguidance():
     tokenizer = engine_vocabulary(VOCAB)
     assert (tokenizer.vocab_size, tokenizer.eos_tokens) == (VOCAB.size, [EOS, OTHER_EOS])

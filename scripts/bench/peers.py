@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from functools import cache, partial
 
 import llguidance
@@ -16,6 +17,9 @@ import vocabridge.formatron
 from formatron.formatter import FormatterBuilder
 from formatron.integrations.transformers import create_engine_vocabulary
 from formatron.schemas.json_schema import create_schema
+
+
+sys.modules["kbnf.triton_logits_mask"] = None  # where Triton is installed, Formatron tries its GPU kernel on a CPU
 
 
 @contextlib.contextmanager

@@ -59,6 +59,10 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
             self.generation = self._options.start(self.constraint)
             if prefix := "".join(prefix_str or ""):
                 self._unhealed_ids = self.constraint.vocab.ids_for(prefix.encode())
+        if call:  # the sampler honours this only on the list path, and only for one EOS
+            self.generation.prefers_eos = call.get("filter_prefer_eos") or getattr(
+                call["self"], "filter_prefer_eos", False
+            )
 
     def feed(self, token: Any) -> None:
         token_id = int(token)

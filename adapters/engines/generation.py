@@ -18,6 +18,7 @@ class Generation:
     def __init__(self, matcher: Matcher) -> None:
         self.matcher = matcher
         self.error: Error | None = None
+        self.prefers_eos = False  # end at the first complete match, even if more could follow
         self._surplus = 0  # tokens that the engine reported after the sequence had ended or failed
 
     @property
@@ -89,7 +90,8 @@ class Generation:
         """Never empty."""
         if not self.has_ended:
             try:
-                return self.matcher.packed_mask()
+                if not (self.prefers_eos and self.matcher.can_stop):
+                    return self.matcher.packed_mask()
             except Error as error:
                 self.error = error
         return self._ending_mask()

@@ -18,7 +18,6 @@ from formatron.formatter import FormatterBuilder
 from formatron.integrations.transformers import create_engine_vocabulary
 from formatron.schemas.json_schema import create_schema
 
-
 sys.modules["kbnf.triton_logits_mask"] = None  # where Triton is installed, Formatron tries its GPU kernel on a CPU
 
 

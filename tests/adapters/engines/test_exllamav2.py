@@ -128,6 +128,12 @@ def test_what_a_dynamic_job_heals_counts_as_output(engine):
     assert "token_healing" in str(does_not.error)
 
 
+def test_filter_prefer_eos_ends_at_the_first_match(engine, generate):
+    engine.prefer("7")
+    assert generate([engine.filter("7{2,4}")], filter_prefer_eos=True) == "77"
+    assert generate([engine.filter("7{2,4}")]) == "7777"
+
+
 def test_streaming_refuses_banned_strings(engine):
     with pytest.raises(vb.UsageError, match="banned_strings"):
         engine.stream([engine.filter("a")], banned_strings=["b"])

@@ -1,6 +1,8 @@
 import asyncio
+from unittest import mock
 
 import pytest
+import torch
 from examples import run_examples
 from exllama_cpu import import_v3, no_cuda, run_jobs, v3_arguments, v3_tokenizer
 from exllama_driver import Driver
@@ -91,6 +93,17 @@ def test_a_jobs_stop_tokens_cannot_cut_the_text(engine):
 
 def test_a_prompt_that_closed_its_thinking(engine):
     assert engine.text([engine.filter("1-2", start_after="</think>")], prompt="<think></think>\n\n") == "1-2"
+
+
+def test_only_verified_drafts_reach_the_filter(engine):
+    engine.prefer()
+    generator = exllamav3.Generator(**v3_arguments(engine.tokenizer, engine.score), ngram_match_min=1)
+    constrained = engine.filter("1-2-4-1-2-3")
+    generator.iterate_ngram_gen = lambda results: torch.tensor([[engine.id("-"), engine.id("2")]])
+    with mock.patch("exllamav3_ext.BC_SAM"):  # the kernel that would have found the drafts
+        [(_, event)] = run_jobs(generator, [engine.job([constrained])])
+    assert event["full_completion"] == constrained.result() == "1-2-4-1-2-3"
+    assert event["accepted_draft_tokens"] and event["rejected_draft_tokens"]
 
 
 def test_stacked_filters_all_apply(engine):

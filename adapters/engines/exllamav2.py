@@ -5,6 +5,7 @@ call that starts it.
 """
 
 import inspect
+import threading
 from collections.abc import Iterable, Sequence
 from collections.abc import Set as AbstractSet
 from copy import copy
@@ -24,6 +25,7 @@ ExLlamaV2Filter = require("exllamav2.generator.filters", "exllamav2").ExLlamaV2F
 _DYNAMIC = inspect.unwrap(generators.ExLlamaV2DynamicJob.receive_logits).__code__
 _STREAMING = inspect.unwrap(generators.ExLlamaV2StreamingGenerator._stream).__code__
 _BASE = inspect.unwrap(generators.ExLlamaV2BaseGenerator.generate_simple).__code__
+_beginning = threading.Lock()  # jobs begin on sampling threads, and two that share a filter must see each other
 
 
 class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
@@ -44,9 +46,10 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
         return clone
 
     def begin(self, prefix_str: str | list[str] | None = None) -> None:
-        previous_job, self._job, self._unhealed_ids = self._job, None, ()
+        self._unhealed_ids = ()
         if call := running(_DYNAMIC):
-            self._begin_job(call["self"], previous_job)
+            with _beginning:
+                self._begin_job(call["self"])
         elif call := running(_STREAMING):
             generator = call["self"]
             if generator.banned_strings:
@@ -56,7 +59,7 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
             stops = [] if call["stop_token"] is None else [call["stop_token"]]
             self._begin_stream(call["self"], stops, call["unhealed_token"])
         else:
-            self.generation = self._options.start(self.constraint)
+            self._job, self.generation = None, self._options.start(self.constraint)
             if prefix := "".join(prefix_str or ""):
                 self._unhealed_ids = self.constraint.vocab.ids_for(prefix.encode())
         if call:  # the sampler honours this only on the list path, and only for one EOS
@@ -111,8 +114,8 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
         end_ids = () if self._unhealed_ids else self.generation.matcher.eos_ids
         return _NeverEmpty(ids, self.generation), set(end_ids)
 
-    def _begin_job(self, job: Any, previous_job: Any) -> None:
-        self._job = job
+    def _begin_job(self, job: Any) -> None:
+        previous_job, self._job = self._job, job
         prompt = job.sequences[0].sequence_ids.torch()[0].numpy()
         self.generation = self._options.start(self.constraint, prompt, job.stop_tokens)
         job.stop_tokens.update(self.generation.matcher.eos_ids)  # a job has none by default
@@ -125,7 +128,7 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
         # These generators let the filter mask the healed token, so it is held to what the prompt had.
         self._unhealed_ids = () if unhealed is None else [unhealed[0].item()]
         prompt = [*generator.sequence_ids[0].tolist(), *self._unhealed_ids]
-        self.generation = self._options.start(self.constraint, prompt, stops)
+        self._job, self.generation = None, self._options.start(self.constraint, prompt, stops)
 
 
 class _NeverEmpty(set[int]):

@@ -158,9 +158,10 @@ def test_drafts_and_sampling_threads(engine):
 
 
 def test_a_filter_shared_by_running_jobs_fails_them_and_no_others(engine):
-    shared, own = engine.filter("1-2"), engine.filter("3-4")
-    run_jobs(engine.generator, [engine.job([each]) for each in (shared, shared, own)])
-    assert ("another job" in str(shared.error), own.result()) == (True, "3-4")
+    for _ in range(50):  # the jobs begin on racing threads
+        shared, own = engine.filter("1-2"), engine.filter("3-4")
+        run_jobs(engine.generator, [engine.job([each]) for each in (shared, shared, own)])
+        assert ("another job" in str(shared.error), own.result()) == (True, "3-4")
     assert engine.dynamic([shared]) == "1-2"
 
 

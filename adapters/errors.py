@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from vocabridge.vocab.errors import Error, MissingExtra, VocabularyError
+from vocabridge.vocab.errors import INTERRUPTS, Error, MissingExtra, VocabularyError
 
 __all__ = [
+    "INTERRUPTS",
     "BackendError",
     "Error",
     "GenerationError",
@@ -14,9 +15,6 @@ __all__ = [
     "UsageError",
     "VocabularyError",
 ]
-
-# Rust panics derive from BaseException, so code that contains them catches that and lets only these through.
-INTERRUPTS = (KeyboardInterrupt, SystemExit)
 
 
 class GrammarError(Error):

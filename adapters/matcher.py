@@ -13,7 +13,7 @@ from vocabridge.cursor import Cursor
 from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError
 from vocabridge.forcing import forced_tokens
 from vocabridge.gates import Gate
-from vocabridge.masks import as_array, with_tokens
+from vocabridge.masks import allows, as_array, with_tokens
 
 
 def parse_result(parse: Callable[[str], Any], text: str) -> Any:
@@ -105,7 +105,7 @@ class Matcher:
         except TypeError:
             raise UsageError(f"a token ID must be an int, not {token_id!r}") from None
         mask = self._mask or self._compute_mask()
-        if not (0 <= token_id < self.vocab.size and mask[token_id >> 3] >> (token_id & 7) & 1):
+        if not (0 <= token_id < self.vocab.size and allows(mask, token_id)):
             raise self._rejection(token_id, self._why_not(token_id))
         try:
             if token_id in self.eos_ids:

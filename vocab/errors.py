@@ -3,6 +3,9 @@
 import importlib
 from types import ModuleType
 
+# Rust panics derive from BaseException, so code that contains them catches that and lets only these through.
+INTERRUPTS = (KeyboardInterrupt, SystemExit)
+
 
 class Error(Exception):
     """Base class of everything that vocabridge raises."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..configs import apply_configs
-from ..errors import MissingExtra, VocabularyError, require
+from ..errors import INTERRUPTS, MissingExtra, VocabularyError, require
 from ..model_files import ModelFiles, read_text
 from ..pieces import METASPACE, WORDPIECE_REFUSAL, decode_byte_level, decode_text
 from ..prompt_rule import TEXT, PromptRule
@@ -30,7 +30,7 @@ def read_file(path: Path, files: ModelFiles) -> TokenTable:
     text = read_text(path)
     try:
         tokenizer = tokenizers.Tokenizer.from_str(text)
-    except (KeyboardInterrupt, SystemExit):
+    except INTERRUPTS:
         raise
     except BaseException as error:  # the library raises nothing more specific, and panics on some merges
         raise VocabularyError(f"{path} is not a valid tokenizer.json: {error}") from error

@@ -128,3 +128,5 @@ def _guard_tails(rules: Rules, numbers: Iterator[int]) -> None:
     for tail, guard in guards.items():
         twin = next(numbers)
         rules |= {guard: [(tail,), (twin,)], twin: [(tail,), (NEVER,)]}
+        if len(rules[tail]) == 1:  # kbnf might write it into the guard, where nothing would wait for it
+            rules[tail].append((NEVER,))

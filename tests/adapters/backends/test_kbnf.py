@@ -47,11 +47,21 @@ def test_a_file_with_a_byte_order_mark_and_crlf():
     assert accept(matcher_for('\ufeff(* hi *)\r\nstart ::= "a"\r\n  x;\r\nx ::= "c";\r\n'), *b"ac").result() == "ac"
 
 
-def test_rules_that_share_a_tail_keep_their_own_masks():
-    grammar = 'start ::= a "1" | b "2"; a ::= "x" s | "z"; b ::= "y" s | "w"; s ::= "c" #"(cc)+" | "d";'
+@pytest.mark.parametrize("tail", ['"c" #"(cc)+" | "d"', '#"c(cc)+"', '"ccccc"', '"cc" "ccc"', 't; t ::= #"c{5,9}"'])
+def test_rules_that_share_a_tail_keep_their_own_masks(tail):
+    grammar = f'start ::= a "1" | b "2"; a ::= "x" s | "z"; b ::= "y" s | "w"; s ::= {tail};'
     vocab = vb.Vocabulary([b"</s>", b"x", b"y", b"c", b"c1", b"c2"], 0)
     for first, last in (1, 4), (2, 5):
         assert vb.allowed_ids(accept(matcher_for(grammar, vocab), first, 3, 3, 3, 3).mask()).tolist() == [3, last]
+
+
+def test_properties_with_one_pattern_keep_their_own_masks():
+    fields = {name: {"type": "string", "pattern": "^x*$"} for name in "ab"}
+    schema = {"type": "object", "properties": fields, "required": ["a", "b"], "additionalProperties": False}
+    vocab = vb.Vocabulary([b"</s>", b'{"a":"', b"x", b'","b":"', b'"}'], 0)
+    matcher = accept(vb.Constraint(vb.Grammar.json_schema(schema), vocab, "kbnf").matcher(), 1, 2, 2)
+    assert vb.allowed_ids(matcher.mask()).tolist() == [2, 3]
+    assert vb.allowed_ids(accept(matcher, 3, 2, 2).mask()).tolist() == [2, 4]
 
 
 def test_a_substring_is_whole_characters():

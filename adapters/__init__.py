@@ -14,7 +14,8 @@ from vocabridge.errors import (
 )
 from vocabridge.grammar import Grammar
 from vocabridge.loading import load_vocabulary
-from vocabridge.masks import allowed_ids, apply_mask
+from vocabridge.logits import apply_mask
+from vocabridge.masks import allowed_ids
 from vocabridge.matcher import Matcher
 from vocabridge.prompts import encode_chat, encode_prompt
 from vocabridge.vocab.vocabulary import Vocabulary

@@ -3,9 +3,12 @@
 from copy import copy
 
 from vocabridge.backends import Parser
-from vocabridge.compiled import CompiledGrammar, state_after
+from vocabridge.compiled import CompiledGrammar
 from vocabridge.errors import INTERRUPTS, BackendError
 from vocabridge.masks import combined, interned
+from vocabridge.states import state_at
+
+_MAX_LAG = 256  # tokens, so that no step has more than these to catch up on
 
 
 class Cursor:
@@ -17,9 +20,9 @@ class Cursor:
 
     def __init__(self, compiled: CompiledGrammar) -> None:
         self.tokens: list[int] = []
-        self.state = compiled.start
+        self.state = state_at(compiled.places.start.key)
         self._compiled = compiled
-        self._serials: list[int] = []  # of the state before each token
+        self._places = [compiled.places.start]  # and the one after each token
         self._parser: Parser | None = None
         self._parsed = 0
 
@@ -32,8 +35,9 @@ class Cursor:
 
     def push(self, token_id: int) -> None:
         """Move past a token from the mask, or raise `BackendError` and stay."""
-        state = state_after(self.state.serial, token_id)
-        if state.can_stop is None:
+        place = self._compiled.places.after(self._places[-1], token_id)
+        state = state_at(place.key)
+        if state.can_stop is None or len(self.tokens) - self._parsed >= _MAX_LAG:
             try:
                 parser = self._take_parser()
                 if not parser.accept(token_id):
@@ -43,7 +47,7 @@ class Cursor:
                 raise _contained(error) from error
             self._parser = parser
             self._parsed += 1
-        self._serials.append(self.state.serial)
+        self._places.append(place)
         self.tokens.append(token_id)
         self.state = state
 
@@ -51,9 +55,8 @@ class Cursor:
         """Go back to just after the first `length` tokens."""
         if length >= len(self.tokens):
             return
-        state = state_after(self._serials[length - 1], self.tokens[length - 1]) if length else self._compiled.start
-        del self.tokens[length:], self._serials[length:]
-        self.state = state
+        del self.tokens[length:], self._places[length + 1 :]
+        self.state = state_at(self._places[-1].key)
         if self._parser and self._parsed > length:
             parser, self._parser = self._parser, None
             try:
@@ -65,13 +68,13 @@ class Cursor:
                 pass  # a new parser replays the journal instead
 
     def can_stop(self) -> bool:
-        if self.state.can_stop is None:  # rolled back to a state that the cache had forgotten
+        if self.state.can_stop is None:  # the start, or a state that the cache has forgotten
             self.mask()
         return bool(self.state.can_stop)
 
     def fork(self) -> "Cursor":
         fork = copy(self)
-        fork.tokens, fork._serials, fork._parser = self.tokens.copy(), self._serials.copy(), None
+        fork.tokens, fork._places, fork._parser = self.tokens.copy(), self._places.copy(), None
         try:
             fork._parser = self._parser and self._parser.fork()
         except INTERRUPTS:
@@ -87,7 +90,7 @@ class Cursor:
             if state.can_stop is None:
                 state.can_stop = parser.can_stop()
             eos = compiled.eos_mask if state.can_stop else compiled.empty_mask
-            state.mask = mask = combined(interned(parser.mask()), compiled.matchable, eos)
+            state.mask = mask = combined(interned(parser.mask()[: len(eos)]), compiled.matchable, eos)
         except BaseException as error:
             raise _contained(error) from error
         self._parser = parser

@@ -114,7 +114,7 @@ class Vocabulary:
         """Text tokens that add up to `text`, longest first, or None if that runs into bytes with no token."""
         ids = []
         while text:
-            for end in range(min(len(text), self._longest), 0, -1):
+            for end in range(min(len(text), self.max_token_length), 0, -1):
                 if (token_id := self.text_id(text[:end])) is not None:
                     break
             else:
@@ -140,7 +140,8 @@ class Vocabulary:
         return text
 
     @cached_property
-    def _longest(self) -> int:
+    def max_token_length(self) -> int:
+        """In bytes."""
         return max(map(len, self.tokens))
 
     @cached_property

@@ -24,6 +24,8 @@ class Parser(ABC):
     """One sequence's place in a grammar. It needs no range checks, EOS handling or recovery of its own:
     it is offered only tokens that a mask allowed there, and is dropped once it refuses one or raises."""
 
+    allows_outlines = False  # whether JSON texts with one outline can go on alike: see `states/outlines.py`
+
     @abstractmethod
     def mask(self) -> bytes:
         """The tokens that can come next: bit `i & 7` of byte `i >> 3`, padded to whole 32-bit words."""

@@ -40,6 +40,8 @@ class JsonGuard:
 
 
 class _GuardedParser(Parser):
+    allows_outlines = True
+
     def __init__(self, guard: JsonGuard, parser: Parser, states: list[_State]) -> None:
         self._guard, self._parser, self._states = guard, parser, states
 

@@ -88,13 +88,15 @@ class _Engines:
 
 
 class _Parser(Parser):
+    allows_outlines = True
+
     def __init__(self, engines: _Engines, masker: _Masker, checker: Any) -> None:
         self._engines = engines
         self._masker = masker
         self._checker = checker
         self._tokens: list[bytes] = []
         self._checkpoint: tuple[int, _Masker, Any] | None = None
-        self._complete = self._is_complete()
+        self._complete: bool | None = None  # found only when asked, which it is not while catching up
         # kbnf writes 64 bits at a time, unchecked.
         self._bits = np.zeros(engines.mask_words, np.uint64)
         self._address = self._bits.ctypes.data
@@ -103,7 +105,7 @@ class _Parser(Parser):
         self._engines.idle_maskers.append(self._masker)
 
     def mask(self) -> bytes:
-        if self._complete and self._engines.ends_at_first_match:
+        if self._engines.ends_at_first_match and self.can_stop():
             return self._engines.spread(bytes(self._bits.nbytes))
         if not self._masker.masks_left:
             self._masker = self._engines.unused_masker.copy()
@@ -123,6 +125,8 @@ class _Parser(Parser):
         return True
 
     def can_stop(self) -> bool:
+        if self._complete is None:
+            self._complete = self._is_complete()
         return self._complete
 
     def rollback(self, count: int) -> bool:
@@ -142,13 +146,13 @@ class _Parser(Parser):
 
     def fork(self) -> Parser:
         fork = _Parser(self._engines, self._masker.copy(), copy(self._checker))
-        fork._tokens, fork._checkpoint, fork._complete = self._tokens.copy(), self._checkpoint, self._complete
+        fork._tokens, fork._checkpoint = self._tokens.copy(), self._checkpoint
         return fork
 
     def _feed(self, text: bytes) -> None:
         self._checker.try_accept_new_bytes(text)
         self._masker.engine.try_accept_new_bytes(text)
-        self._complete = self._is_complete()
+        self._complete = None
 
     def _is_complete(self) -> bool:
         if self._engines.ends_at_first_match and not self._tokens:

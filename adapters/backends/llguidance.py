@@ -24,6 +24,8 @@ from vocabridge.vocab.vocabulary import Vocabulary
 _NO_FORCING = '\n%llguidance {"no_forcing": true}\n'
 # The defaults fail in mid-text on 500 optional properties, and on GBNF that is parsed a character at a time.
 _LIMITS = LLParserLimits(max_items_in_row=50_000, step_max_items=10_000_000, verbose_errors=False)
+# Sets of tokens that it allows at once. Each is slow to build, and its two others gain nothing.
+_SLICES = [rf'[^"\\\x00-\x1F\x7F]{{1,{length}}}' for length in (10, 30)]
 # Errors quote the Lark that was compiled, which means nothing to someone who wrote another kind of grammar.
 _LARK_EXCERPT = re.compile(r"\A(at )?\d+\(\d+\): |\n +\d+ \|(?s:.*)")
 _SHALLOW_SOURCE = 4096  # characters; a longer one gets a kilobyte of stack for each, up to 256 MB
@@ -33,7 +35,7 @@ _stack_size_lock = threading.Lock()
 @lru_cache(maxsize=4)
 def engine_vocabulary(vocab: Vocabulary) -> LLTokenizer:
     """The vocabulary as an `LLTokenizer`, with the whole EOS set, for driving llguidance directly."""
-    return LLTokenizer(TokenizerWrapper(_Tokens(vocab)), eos_token=list(vocab.eos_ids))
+    return LLTokenizer(TokenizerWrapper(_Tokens(vocab)), eos_token=list(vocab.eos_ids), slices=_SLICES)
 
 
 def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
@@ -68,7 +70,7 @@ def _without_eos(vocab: Vocabulary) -> LLTokenizer:
     tokens = _Tokens(vocab)
     tokens.tokens.append(b"")
     tokens.eos_token_id = vocab.size
-    return LLTokenizer(TokenizerWrapper(tokens))
+    return LLTokenizer(TokenizerWrapper(tokens), slices=_SLICES)
 
 
 class _Tokens:
@@ -108,6 +110,8 @@ def _lark(grammar: Grammar) -> str:
 
 
 class _Parser(Parser):
+    allows_outlines = True
+
     def __init__(self, matcher: LLMatcher) -> None:
         self._matcher = matcher
 

@@ -15,7 +15,8 @@ from vocabridge.constraint import Constraint
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Hook, running, shared_filter_error
 from vocabridge.errors import GenerationError, UsageError
-from vocabridge.masks import allowed_ids, mask_rows, with_tokens
+from vocabridge.logits import mask_rows
+from vocabridge.masks import allowed_ids, with_tokens
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 

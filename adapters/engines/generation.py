@@ -5,7 +5,8 @@ from copy import copy
 from typing import Any
 
 from vocabridge.errors import Error, GenerationError
-from vocabridge.masks import allowed_ids, mask_rows, with_tokens
+from vocabridge.logits import mask_rows
+from vocabridge.masks import allowed_ids, with_tokens
 from vocabridge.matcher import Matcher
 
 # Finite even in float16, so it can be sampled, yet so low that a failed beam loses to any other.
@@ -46,7 +47,7 @@ class Generation:
         return self.matcher.result()
 
     def feed(self, token_id: int) -> None:
-        if not self.has_ended:
+        if not (self.error or self.matcher.is_finished):
             try:
                 self.matcher.accept_token(token_id)
                 return
@@ -88,7 +89,7 @@ class Generation:
 
     def packed_mask(self) -> bytes:
         """Never empty."""
-        if not self.has_ended:
+        if not (self.error or self._surplus):
             try:
                 if not (self.prefers_eos and self.matcher.can_stop):
                     return self.matcher.packed_mask()

@@ -4,7 +4,8 @@ import torch
 
 import vocabridge as vb
 from vocabridge.device_masks import empty_rows, mask_on_device
-from vocabridge.masks import as_array, mask_rows, pack
+from vocabridge.logits import mask_rows
+from vocabridge.masks import as_array, pack
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
 

@@ -1,0 +1,197 @@
+"""Places in JSON text that leave out what the schema cannot tell apart, so that different texts share masks.
+
+An outline is the text so far without its whitespace, the content of free strings and numbers, and the finished
+members of each open object and array. It never judges a token: it is only shown those that a mask allowed.
+Dropping members relies on the backend taking an object's properties in one fixed order.
+"""
+
+import json
+import re
+
+from vocabridge.states import new_key, shortened
+from vocabridge.states.shapes import Document, Shape
+from vocabridge.vocab.vocabulary import Vocabulary
+
+_MAX_MOVES = 4096  # remembered for one grammar
+
+_LEXEME = re.compile(rb'[ \t\r\n]+|[^ \t\r\n"\[\]{},:]+|.')
+_DIGITS = re.compile(rb"(?<=[.eE+])\d+|(?<=[eE]-)\d+|[1-9]\d*")
+_WORDS = (b"true", b"false", b"null")
+_CONTENT = re.compile(rb'(?:[^"\\]|\\.)*')
+# What every string takes alike. Backends differ on the other escapes, and on DEL.
+_CHARACTER = re.compile(rb'[ !#-\[\]-~]|\\["\\bfnrt]|[\xc2-\xdf].|[\xe0-\xef]..|[\xf0-\xf4]...')
+_CHARACTERS = re.compile(rb"(?:%b)*" % _CHARACTER.pattern)
+_PART_OF_CHARACTER = re.compile(rb"\\?|[\xc2-\xf4].*")
+
+# Bytes that JSON text cannot hold.
+_MEMBER, _DONE, _LENGTH, _PENDING = b"\1", b"\2", b"\3", b"\4"
+_UNLISTED, _UNKNOWN = b"\xfe", b"\xff"
+
+_ANY_STRING = Shape(Document({}), [], "string", has_rivals=False)
+
+
+class Outlines:
+    """The places of one JSON Schema."""
+
+    def __init__(self, schema: str, vocab: Vocabulary) -> None:
+        self._tokens, self._reach = vocab.tokens, vocab.max_token_length
+        self._moves: dict[tuple[bytes, int, int], _Outline] = {}
+        self.start = start = _Outline()
+        start.key = start.text = start.opening = new_key()
+        root = json.loads(schema)
+        start.shape = Shape(Document(root), [{"items": root}], "array", has_rivals=False)
+
+    def after(self, place: "_Outline", token_id: int) -> "_Outline":
+        if place.loops and _CHARACTERS.fullmatch(self._tokens[token_id]):
+            return place
+        move = place.key, place.length, token_id
+        if not (found := self._moves.get(move)):
+            if len(self._moves) >= _MAX_MOVES:
+                self._moves.clear()
+            self._moves[move] = found = place.after(self._tokens[token_id], self._reach)
+        return found
+
+
+class _Outline:
+    """It never changes once `after` has returned it. Wherever a shape is None, all of the text is kept."""
+
+    key: bytes
+    text: bytes
+    pending = b""  # an unfinished lexeme or character, to be read again with the next token
+
+    # The innermost open array or object. The whole text counts as an array's item.
+    outer: "_Outline"
+    opening: bytes
+    shape: Shape | None
+    count = 0
+    name: bytes | None = None  # None in an array
+    in_key = False
+
+    in_string = False
+    string: Shape | None = None
+    length = 0
+    loops = False  # whether ordinary characters lead back here
+
+    def after(self, token: bytes, reach: int) -> "_Outline":
+        """`reach` is the most characters that one token can hold."""
+        new = self._copy()
+        rest, new.pending = self.pending + token, b""
+        while rest:
+            rest = new._read_string(rest) if new.in_string else new._read_lexeme(rest)
+        new.text = key = shortened(new.text)
+        if string := new.string:
+            is_near_end = new.length + reach > string.most
+            key += b"%b%d" % (_LENGTH, new.length if is_near_end else min(new.length, string.least))
+        new.key = key + _PENDING + new.pending
+        new.loops = string is not None and new.length == string.counts_to and not new.pending
+        return new
+
+    def _copy(self) -> "_Outline":
+        copy = _Outline()
+        copy.__dict__ = self.__dict__.copy()
+        return copy
+
+    def _read_lexeme(self, text: bytes) -> bytes:
+        lexeme, rest = _split(_LEXEME, text)
+        if lexeme == b'"':
+            if self.in_key:
+                return self._read_key(rest)
+            self._open_string(self._open_value("string"))
+        elif lexeme == b":":
+            self.text += lexeme
+            self.in_key = False
+        elif lexeme == b",":
+            self.text += lexeme
+            self._expect_member()
+        elif lexeme in (b"[", b"{"):
+            self._open_container(lexeme)
+        elif lexeme in (b"]", b"}"):
+            self.__dict__ = self.outer.__dict__ | {"text": self.text}
+            self._forget(lexeme + _DONE, _DONE)
+        elif lexeme.isspace():
+            self.pending = b"" if rest else b" " * len(lexeme)
+        elif rest or lexeme in _WORDS:
+            self._forget(lexeme + _DONE, _DONE)
+        elif lexeme[0] in b"tfn":
+            self.pending = lexeme
+        elif (number := self._value_shape("number")) and not number.has_rivals:
+            self.pending = _DIGITS.sub(b"1", lexeme)
+        else:
+            self.text, self.pending = self.text + lexeme[:-1], lexeme[-1:]
+        return rest
+
+    def _read_key(self, text: bytes) -> bytes:
+        name, quote, rest = text.partition(b'"')
+        if not self.shape or b"\\" in name:  # an escape may spell a listed name
+            self.name = _UNKNOWN
+            self._open_string(None)
+        elif quote and name in self.shape.names:
+            self.name = name
+            self._forget(b'"%b"' % name, b'"')
+            return rest
+        elif not quote and b'"' + name in self.shape.quoted_names:
+            self.pending = b'"' + name
+            return b""
+        else:
+            self.name = _UNLISTED
+            self._open_string(None if self.shape.reads_names else _ANY_STRING)
+        return text
+
+    def _read_string(self, text: bytes) -> bytes:
+        if self.string:
+            characters, text = _split(_CHARACTERS, text)
+            if self.length < self.string.counts_to:
+                self.length = min(self.length + len(_CHARACTER.findall(characters)), self.string.counts_to)
+            if _PART_OF_CHARACTER.fullmatch(text):
+                self.pending = text
+                return b""
+            self.text += b"%b%d" % (_LENGTH, self.length)
+            self.string, self.length = None, 0
+        content, rest = _split(_CONTENT, text)
+        self.text += content
+        if rest[:1] != b'"':
+            self.pending = rest
+            return b""
+        self.in_string = False
+        self.text += b'"'
+        if not self.in_key:
+            self._forget(_DONE, _DONE)
+        return rest[1:]
+
+    def _open_string(self, shape: Shape | None) -> None:
+        self.text += b'"'
+        self.in_string, self.string = True, shape
+
+    def _open_container(self, bracket: bytes) -> None:
+        shape = self._open_value("array" if bracket == b"[" else "object")
+        self.outer = self._copy()
+        self.opening = self.text = shortened(self.text + bracket)
+        self.shape, self.count, self.name = shape, 0, None if bracket == b"[" else _UNKNOWN
+        self._expect_member()
+
+    def _expect_member(self) -> None:
+        if self.name is not None:
+            self.in_key = True
+        elif self.shape and self.count < self.shape.counts_to:
+            self.count += 1
+
+    def _open_value(self, kind: str) -> Shape | None:
+        if self.name is None:  # the first item is then like the later ones
+            self._forget(b"", b":")
+        return self._value_shape(kind)
+
+    def _value_shape(self, kind: str) -> Shape | None:
+        return self.shape.member(self.name, kind) if self.shape and self.name != _UNKNOWN else None
+
+    def _forget(self, text: bytes, mark: bytes) -> None:
+        """Add the text or, if only the current member matters, put that and the mark after the opening."""
+        if not self.shape or self.shape.has_rivals or self.name == _UNKNOWN:
+            self.text += text
+        else:
+            self.text = self.opening + _MEMBER + (b"%d" % self.count if self.name is None else self.name) + mark
+
+
+def _split(pattern: re.Pattern[bytes], text: bytes) -> tuple[bytes, bytes]:
+    match = pattern.match(text)
+    assert match
+    return match[0], text[match.end() :]

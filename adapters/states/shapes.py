@@ -1,0 +1,121 @@
+"""What a JSON Schema can tell apart in a value. In any doubt, the answer is everything."""
+
+import json
+import math
+import re
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from vocabridge.limits import MAX_REPEAT
+
+_ON_ANY = frozenset(
+    {"enum", "const", "not", "if", "dependencies", "dependentRequired", "dependentSchemas"}
+    | {"$dynamicRef", "$recursiveRef"}
+)
+# By type, the keywords that look at more than a `Shape` records.
+_READ_CONTENT = {
+    "string": _ON_ANY | {"pattern", "format", "substringOf", "substring_of"},
+    "number": _ON_ANY | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
+    "array": _ON_ANY | {"contains", "uniqueItems", "unevaluatedItems"},
+    "object": _ON_ANY | {"unevaluatedProperties"},
+}
+_NEW_BASE = re.compile(r'"\$?id": "[^#]')
+
+
+class Document:
+    def __init__(self, root: Any) -> None:
+        self._root = root
+
+    def resolve(self, reference: str) -> Any:
+        """Only pointers into the document are followed, and only where no inner `$id` can give them another base."""
+        base, *steps = unquote(reference).split("/")
+        if base != "#" or self._has_inner_ids:
+            raise LookupError(reference)
+        target = self._root
+        for step in steps:
+            target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+        return target
+
+    @cached_property
+    def _has_inner_ids(self) -> bool:
+        return bool(_NEW_BASE.search(json.dumps(list(self._root.values()))))
+
+
+class Shape:
+    """All the schemas that may apply to a value of one type.
+
+    `has_rivals` says that they are alternatives, so any part of the value can rule one out for the rest.
+    `least` and `most` are the highest lower bound and the lowest upper bound on its length.
+    """
+
+    def __init__(self, document: Document, schemas: list[Any], kind: str, has_rivals: bool) -> None:
+        self._document = document
+        self._schemas: list[dict[str, Any]] = []
+        self.has_rivals = has_rivals
+        self._gather(schemas, kind)
+        if kind == "object":
+            self._read_object()
+        elif kind != "number":
+            self._read_lengths("Length" if kind == "string" else "Items")
+
+    def member(self, name: bytes | None, kind: str) -> "Shape | None":
+        """The shape of a property's value, or with no name of an item. None if all of its text may matter."""
+        try:
+            schemas = self._items if name is None else self._values(name.decode(errors="surrogateescape"))
+            return Shape(self._document, schemas, kind, self.has_rivals)
+        except (LookupError, TypeError, ValueError, AttributeError):  # backends skip malformed parts that are unused
+            return None
+
+    def _gather(self, pending: list[Any], kind: str) -> None:
+        pending, seen = pending.copy(), set()
+        while pending:
+            if isinstance(schema := pending.pop(), bool) or id(schema) in seen:
+                continue
+            seen.add(id(schema))
+            if any(key != "uniqueItems" or schema[key] for key in _READ_CONTENT[kind].intersection(schema.keys())):
+                raise LookupError(kind)
+            self._schemas.append(schema)
+            pending += schema.get("allOf", ())
+            if "$ref" in schema:
+                pending.append(self._document.resolve(schema["$ref"]))
+            for keyword in schema.keys() & {"anyOf", "oneOf"}:
+                options = [option for option in schema[keyword] if self._may_be(option, kind)]
+                self.has_rivals |= len(options) > 1
+                pending += options
+
+    def _may_be(self, schema: Any, kind: str) -> bool:
+        if isinstance(schema, dict) and "$ref" in schema:
+            schema = self._document.resolve(schema["$ref"])
+        if isinstance(schema, bool) or "$ref" in schema:  # some drafts ignore a `type` beside a reference
+            return True
+        types = schema.get("type", kind)
+        return kind in types or (kind == "number" and "integer" in types)
+
+    def _all(self, keyword: str) -> list[Any]:
+        return [schema[keyword] for schema in self._schemas if keyword in schema]
+
+    def _read_lengths(self, of: str) -> None:
+        most = [min(int(bound), MAX_REPEAT) for bound in self._all("max" + of)]
+        self.least: int = max(map(int, self._all("min" + of)), default=0)
+        self.most: float = min(most, default=math.inf)
+        self.counts_to: int = max(self.least, max(most, default=-1) + 1)  # all greater lengths are alike
+        if of == "Items":
+            self._items = self._all("additionalItems")
+            for items in self._all("items") + self._all("prefixItems"):
+                self._items += items if isinstance(items, list) else [items]
+                self.counts_to = max(self.counts_to, len(items) + 1 if isinstance(items, list) else 0)
+
+    def _read_object(self) -> None:
+        listed = self._all("properties") + [names for names in self._all("required") if not isinstance(names, bool)]
+        self.names = {name.encode() for names in listed for name in names}
+        self.quoted_names = b"".join(b'"' + name for name in self.names)
+        self.reads_names = bool(self._all("patternProperties") or self._all("propertyNames"))
+        self.has_rivals |= bool(self._all("minProperties") or self._all("maxProperties"))
+
+    def _values(self, name: str) -> list[Any]:
+        found = []
+        for schema in self._schemas:
+            found.append(schema.get("properties", {}).get(name, schema.get("additionalProperties", True)))
+            found += schema.get("patternProperties", {}).values()
+        return found

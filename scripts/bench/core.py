@@ -17,7 +17,7 @@ from tqdm import tqdm
 from workloads import record_cases
 
 import vocabridge as vb
-from vocabridge.compiled import state_after
+from vocabridge.states import state_at
 
 
 def walk(matcher, ids):
@@ -89,18 +89,21 @@ def overhead(model, cases):
         return step
 
     def contestant(start, backend, case):
-        constraint = peers.constraint(model, case, backend)
-        if constraint.matcher().validate(case.rows[0]) < len(case.rows[0]):
+        matcher = peers.constraint(model, case, backend).matcher()
+        if any(matcher.validate(ids) < len(ids) for [ids] in case.stages.values()):
             raise Unsupported
-        state_after.cache_clear()
-        watch, step = Stopwatch(), start(constraint)
-        for token_id in case.rows[0]:
-            watch(step, token_id)
-        yield "cached", watch.laps
+        forget()
+        constraint = peers.constraint(model, case, backend)
+        for stage, [ids] in case.stages.items():
+            watch, step = Stopwatch(), start(constraint)
+            for token_id in ids:
+                watch(step, token_id)
+            del step  # so that kbnf's masker, with its cache, goes to the next document
+            yield stage, watch.laps
 
     for backend in ("llguidance", "kbnf"):
         starts = {f"bare {backend}": bare, "vocabridge": through_matcher}
-        race(f"mask and accept {model.name}", {n: partial(contestant, s, backend) for n, s in starts.items()}, cases, 2)
+        race(f"mask and accept {model.name}", {n: partial(contestant, s, backend) for n, s in starts.items()}, cases)
 
 
 def new_schema(model, cases):
@@ -146,7 +149,7 @@ def _actions(constraint, ids):
         matcher.accept_token(token_id)
 
     def draft_and_roll_back():
-        state_after.cache_clear()
+        state_at.cache_clear()
         for _ in walk(matcher, ids[-4:]):
             pass
         matcher.rollback(4)
@@ -159,7 +162,7 @@ def _actions(constraint, ids):
         "new matcher and first mask": lambda: constraint.matcher().mask(),
         "the same from the schema's text": from_scratch,
         "4 steps and a rollback": draft_and_roll_back,
-        "validate 4 tokens": lambda: (state_after.cache_clear(), matcher.validate(ids[-4:])),
+        "validate 4 tokens": lambda: (state_at.cache_clear(), matcher.validate(ids[-4:])),
         "fork": matcher.fork,
         "forced_tokens": matcher.forced_tokens,
         "a step before start_after": lambda: (thinking.mask(), thinking.accept_token(ids[3])),

@@ -27,22 +27,20 @@ from exllamav3.generator.filter.llguidance import LLGuidanceFilter  # noqa: E402
 from formatron.integrations.exllamav2 import FormatterFilter  # noqa: E402
 from formatron.integrations.transformers import FormattersLogitsProcessor  # noqa: E402
 
-from vocabridge.compiled import state_after  # noqa: E402
 from vocabridge.engines import exllamav2, exllamav3, llamacpp, transformers  # noqa: E402
 
 PROMPT = [1] * 20
 CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
-def run(start, model, case, engine):
+def run(start, model, documents, engine):
     """Every step's time. The logits are written afresh before each one, as a model would."""
-    rows = torch.tensor([PROMPT + row for row in case.rows])
+    rows = torch.tensor([PROMPT + row for row in documents])
     fresh = torch.randn(len(rows), model.vocab.size)
     logits = fresh.clone()
     if engine == "llama.cpp":
         rows, candidates = rows[0].int().numpy(), np.zeros(model.vocab.size, CANDIDATE)
         candidates["id"], logits = np.arange(model.vocab.size), candidates["logit"]
-    state_after.cache_clear()  # real outputs differ, so a repeated document must not look free
     watch = Stopwatch()
     with exllama_cpu.no_cuda(), peers.may_refuse():  # Formatron asks for pinned memory
         step = start()
@@ -57,8 +55,8 @@ def run(start, model, case, engine):
 def contestant(prepare, model, engine, case):
     forget()
     start = prepare(model, case)
-    yield "cold", run(start, model, case, engine)
-    yield "cached", run(start, model, case, engine)
+    for stage, documents in case.stages.items():
+        yield stage, run(start, model, documents, engine)
 
 
 def contestants(engine, model):

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 import vocabridge as vb
-from vocabridge import masks
+from vocabridge import logits, masks
 
 
 class Unsupported(Exception):
@@ -19,8 +19,8 @@ def forget():
     """Empty vocabridge's caches of grammars and masks, so that what follows is cold."""
     vb.set_cache_size(32)
     masks._by_head.clear()
-    masks._plan.cache_clear()
-    masks.combined.cache_clear()
+    for cached in (masks.combined, logits._plan):
+        cached.cache_clear()
 
 
 class Stopwatch:
@@ -61,10 +61,10 @@ class Table:
         return self
 
 
-def race(title, contestants, cases, rounds=1):
+def race(title, contestants, cases):
     """A contestant is a function of a case that yields `(stage, laps)`. Each stage gets a table."""
     tables = {}
-    for number, case in tqdm(list(enumerate(cases)) * rounds, title, leave=False):
+    for number, case in tqdm(list(enumerate(cases)), title, leave=False):
         for name, contestant in contestants.items():
             gc.collect(0)
             try:

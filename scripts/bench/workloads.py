@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -15,6 +16,9 @@ from vocabridge.formatron import FormatterBuilder
 from vocabridge.vocab.formats.gguf_header import read_metadata
 
 GGUF_NAMES = {"32k": "deepseek-coder", "128k": "llama-bpe", "262k": "gemma-4"}
+MAX_TOKENS = 200
+SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"(:)?|[0-9.]+')
+WORD_OR_DIGIT = re.compile("[A-Za-z]{2,}|[0-9]")
 
 
 class Model:
@@ -50,9 +54,17 @@ class Model:
 
 @dataclass
 class Case:
+    """Each stage has one document for each row of the batch, all of one length."""
+
     grammar: vb.Grammar
-    rows: list[list[int]]  # one document for each row of the batch, all of one length
+    rows: list[list[int]]
+    varied: list[list[int]]  # the same fields with other values, since a repeated document would look free
+    other: list[list[int]] | None = None  # a document that was written on its own
     builder: FormatterBuilder | None = None
+
+    @property
+    def stages(self):
+        return {"cold": self.rows, "cached": self.varied} | ({"another document": self.other} if self.other else {})
 
 
 def schema_cases(model, folder, half, limit):
@@ -62,21 +74,50 @@ def schema_cases(model, folder, half, limit):
         paths = sorted(folder.glob("*.json"))[half::2]
         for path in random.Random(0).sample(paths, len(paths)):
             case = json.loads(path.read_text("utf-8"))
-            for test in islice((test for test in case.get("tests", []) if test["valid"]), 1):
-                ids = model.encode(json.dumps(test["data"], ensure_ascii=False))
-                yield Case(vb.Grammar.json_schema(case["schema"]), [ids[:200]])
+            grammar = vb.Grammar.json_schema(case["schema"])
+            texts = [json.dumps(test["data"], ensure_ascii=False) for test in case.get("tests", []) if test["valid"]]
+            if documents := [model.encode(text)[:MAX_TOKENS] for text in texts]:
+                varied = vary(model, grammar, model.tokenizer.decode(documents[0]))
+                yield Case(grammar, documents[:1], [model.encode(varied)[:MAX_TOKENS]], documents[1:2])
 
     return list(islice(cases(), limit))
 
 
+def vary(model, grammar, text):
+    """The text with other words and digits in each value where the schema allows that."""
+    pick = random.Random(0)
+
+    def replacement(part):
+        return pick.choice("123456789" if part[0].isdigit() else model.words)
+
+    try:
+        matcher = vb.Constraint(grammar, model.vocab).matcher()
+    except vb.GrammarError:
+        matcher = None
+    for value in reversed(list(SCALAR.finditer(text))):
+        changed = text[: value.start()] + WORD_OR_DIGIT.sub(replacement, value[0]) + text[value.end() :]
+        if matcher and not value[1] and matcher.validate(ids := model.encode(changed)) == len(ids):
+            text = changed
+    return text
+
+
 def regex_cases(model):
     examples = {
-        r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}": "2024-02-29T17:45",
-        r"[a-z0-9._]+@[a-z0-9-]+\.(com|org|net)": "first.last_99@mail-service.org",
-        r"([A-Z][a-z ,]+\. ){2}": "The quick brown fox jumps over the dog. It is fast, and the dog is asleep. ",
-        r"Answer: (yes|no)\nReason: [^\n]+\n": "Answer: no\nReason: the 2nd premise (see above) does not hold.\n",
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}": ("2024-02-29T17:45", "1999-11-03T08:10"),
+        r"[a-z0-9._]+@[a-z0-9-]+\.(com|org|net)": ("first.last_99@mail-service.org", "help.desk@example-2.com"),
+        r"([A-Z][a-z ,]+\. ){2}": (
+            "The quick brown fox jumps over the dog. It is fast, and the dog is asleep. ",
+            "Rain fell all night on the harbour. By morning, every boat had gone out. ",
+        ),
+        r"Answer: (yes|no)\nReason: [^\n]+\n": (
+            "Answer: no\nReason: the 2nd premise (see above) does not hold.\n",
+            "Answer: yes\nReason: both sides add up to 12, so they are equal.\n",
+        ),
     }
-    return [Case(vb.Grammar.regex(pattern), [model.encode(text)]) for pattern, text in examples.items()]
+    return [
+        Case(vb.Grammar.regex(pattern), *([model.encode(text)] for text in texts))
+        for pattern, texts in examples.items()
+    ]
 
 
 def template_cases(model):
@@ -86,7 +127,8 @@ def template_cases(model):
     f.append_line(f"Quote: {f.substr('It was the best of times, it was the worst of times', capture_name='quote')}")
     f.append_str(f"Why: {f.str(stop='.', capture_name='why')}")
     text = "Mood: unsure\nScore: 55\nQuote: the worst of times\nWhy: the text says both things at once."
-    return [Case(vb.Grammar.formatron(f), [model.encode(text)], f)]
+    varied = "Mood: sad\nScore: 7\nQuote: it was the worst\nWhy: its last words are the darker ones."
+    return [Case(vb.Grammar.formatron(f), [model.encode(text)], [model.encode(varied)], builder=f)]
 
 
 def record_cases(model, batch, length):
@@ -102,4 +144,5 @@ def record_cases(model, batch, length):
         ]
         return model.encode(json.dumps(records))[:length]
 
-    return [Case(vb.Grammar.json_schema({"type": "array", "items": record}), [row() for _ in range(batch)])]
+    first, second = ([row() for _ in range(batch)] for _ in range(2))
+    return [Case(vb.Grammar.json_schema({"type": "array", "items": record}), first, second)]

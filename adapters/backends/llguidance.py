@@ -129,7 +129,11 @@ class _Parser(Parser):
         return self._matcher.is_accepting()
 
     def rollback(self, count: int) -> bool:
-        return self._matcher.rollback(count)
+        if not self._matcher.rollback(count):
+            return False
+        # Its last mask is kept by depth and lexer state, so another text of the same depth would be given it.
+        self._matcher.compute_bitmask()
+        return True
 
     def fork(self) -> Parser:
         return _Parser(self._matcher.deep_copy())

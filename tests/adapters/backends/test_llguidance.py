@@ -27,6 +27,14 @@ def test_context_free_grammars(grammar):
     assert accept(matcher, ord("z"), EOS).result() == "xy,z"
 
 
+def test_a_mask_from_before_a_rollback_is_not_given_to_another_text():
+    vocab = vb.Vocabulary([b"</s>", b"a", b"b", b"<", b"x", b">1", b">2"], 0)
+    matcher = vb.Constraint(vb.Grammar.lark('start: "a" TAG "1" | "b" TAG "2"\nTAG: /<x*>/'), vocab).matcher()
+    for path, ending in ([2, 3], 6), ([1, 3, 4], 5), ([2, 3, 4], 6):
+        matcher.reset()
+        assert vb.allowed_ids(accept(matcher, *path).mask()).tolist() == [4, ending]
+
+
 def test_a_json_string_takes_duplicates_but_no_special_tokens():
     ids = allowed(accept(matcher_for(vb.Grammar.json_schema({"type": "string"})), ord('"')))
     assert ids >= {ord("x"), token(b"x")}

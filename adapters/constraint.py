@@ -50,7 +50,7 @@ class Constraint:
         stop_ids = as_ids(stop_ids, "stop_ids")
         if stray := [token_id for token_id in stop_ids if not 0 <= token_id < self.vocab.size]:
             raise VocabularyError(f"stop_ids {stray} are out of range for {self.vocab.size} logits")
-        gate: Gate | None = leading_space_gate(compiled) if self.leading_space else None
-        if start_after is not None and not (marker := marker_gate(compiled, start_after)).ends(prompt):
+        gate: Gate | None = leading_space_gate(self.vocab) if self.leading_space else None
+        if start_after is not None and not (marker := marker_gate(self.vocab, start_after)).ends(prompt):
             gate = marker
         return Matcher(compiled, self.grammar.parse, stop_ids, gate)

@@ -1,18 +1,19 @@
 """What may come before the grammar starts: free text up to a marker, or one leading space.
 
-A gate is immutable and shared. Its state, which each matcher keeps, is a *tail*: the end of the text so far
+A gate is shared by all grammars on a vocabulary. Its state, which each matcher keeps, is a *tail*: the end of the text so far
 that could be the beginning of the marker.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from vocabridge.compiled import CompiledGrammar
 from vocabridge.cursor import Cursor
 from vocabridge.errors import BackendError, UsageError
-from vocabridge.masks import allows, pack, with_tokens
-from vocabridge.vocab.vocabulary import as_ids
+from vocabridge.masks import allows, interned, pack, with_tokens
+from vocabridge.vocab.vocabulary import Vocabulary, as_ids
 
 MAX_MARKER_BYTES = 256
 
@@ -20,20 +21,26 @@ MAX_MARKER_BYTES = 256
 class Gate(ABC):
     is_optional = False  # whether the text may end before the gate has opened
 
-    def __init__(self, compiled: CompiledGrammar) -> None:
-        self._compiled = compiled
-        self._vocab = compiled.vocab
+    def __init__(self, vocab: Vocabulary) -> None:
+        self._vocab = vocab
+        self._masks: WeakKeyDictionary[CompiledGrammar, dict[bytes, bytes]] = WeakKeyDictionary()
 
-    @abstractmethod
-    def mask(self, tail: bytes) -> bytes: ...
+    def mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
+        masks = self._masks.setdefault(compiled, {})  # at most one for each prefix of the marker
+        if tail not in masks:
+            masks[tail] = interned(self._compute_mask(compiled, tail))
+        return masks[tail]
 
     @abstractmethod
     def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
         """The next tail or, if an allowed token opens the gate, the tokens that the grammar sees of it."""
 
-    def _not_fitting(self, remainders: dict[int, bytes]) -> list[int]:
+    @abstractmethod
+    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes: ...
+
+    def _not_fitting(self, compiled: CompiledGrammar, remainders: dict[int, bytes]) -> list[int]:
         """The tokens whose part past the gate cannot start the grammar."""
-        cursor = Cursor(self._compiled)
+        cursor = Cursor(compiled)
 
         def fits(text: bytes) -> bool:
             cursor.truncate(0)
@@ -56,28 +63,24 @@ class LeadingSpace(Gate):
 
     is_optional = True
 
-    def mask(self, tail: bytes) -> bytes:
-        return self._first_mask
-
     def step(self, tail: bytes, token_id: int) -> list[int]:
         token = self._vocab.tokens[token_id]
         return (self._vocab.spell(token[1:]) or []) if token.startswith(b" ") else [token_id]
 
-    @cached_property
-    def _first_mask(self) -> bytes:
+    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
         tokens = zip(self._vocab.tokens, self._vocab.is_text.tolist(), strict=False)
         spaced = {i: token[1:] for i, (token, is_text) in enumerate(tokens) if is_text and token[0] == 0x20}
-        mask = with_tokens(Cursor(self._compiled).mask(), spaced)
-        return with_tokens(mask, self._not_fitting(spaced), allowed=False)
+        mask = with_tokens(Cursor(compiled).mask(), spaced)
+        return with_tokens(mask, self._not_fitting(compiled, spaced), allowed=False)
 
 
 class Marker(Gate):
     """Any token but an EOS may come until the marker has."""
 
-    def __init__(self, compiled: CompiledGrammar, text: bytes) -> None:
-        super().__init__(compiled)
+    def __init__(self, vocab: Vocabulary, text: bytes) -> None:
+        super().__init__(vocab)
         self._text = text
-        self._free = with_tokens(pack(self._vocab.is_used), self._vocab.eos_ids, allowed=False)
+        self._free = with_tokens(pack(vocab.is_used), vocab.eos_ids, allowed=False)
 
     def ends(self, prompt: Sequence[int]) -> bool:
         """Whether a prompt ends with the marker, apart from whitespace."""
@@ -87,13 +90,12 @@ class Marker(Gate):
 
 
 class TokenMarker(Marker):
-    def __init__(self, compiled: CompiledGrammar, token_id: int) -> None:
-        vocab = compiled.vocab
+    def __init__(self, vocab: Vocabulary, token_id: int) -> None:
         if not 0 <= token_id < vocab.size or not vocab.is_used[token_id] or token_id in vocab.eos_ids:
             raise UsageError(f"start_after={token_id} is an EOS, unused or out of range, so it could never come")
-        super().__init__(compiled, vocab[token_id])
+        super().__init__(vocab, vocab[token_id])
 
-    def mask(self, tail: bytes) -> bytes:
+    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
         return self._free
 
     def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
@@ -101,20 +103,17 @@ class TokenMarker(Marker):
 
 
 class TextMarker(Marker):
-    def __init__(self, compiled: CompiledGrammar, text: str) -> None:
+    def __init__(self, vocab: Vocabulary, text: str) -> None:
         if not 0 < len(text.encode()) <= MAX_MARKER_BYTES:
             raise UsageError(f"start_after must be 1 to {MAX_MARKER_BYTES} bytes long; pass None for no marker")
-        super().__init__(compiled, text.encode())
+        super().__init__(vocab, text.encode())
         last_byte = self._text[-1]
         tokens = enumerate(self._vocab.tokens[: self._vocab.size])
         self._may_overshoot = [(i, token) for i, token in tokens if last_byte in token[:-1]]
-        self._masks: dict[bytes, bytes] = {}  # at most one for each prefix of the marker
 
-    def mask(self, tail: bytes) -> bytes:
-        if tail not in self._masks:
-            remainders = {i: (tail + token).partition(self._text)[2] for i, token in self._may_overshoot}
-            self._masks[tail] = with_tokens(self._free, self._not_fitting(remainders), allowed=False)
-        return self._masks[tail]
+    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
+        remainders = {i: (tail + token).partition(self._text)[2] for i, token in self._may_overshoot}
+        return with_tokens(self._free, self._not_fitting(compiled, remainders), allowed=False)
 
     def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
         text, found, remainder = (tail + self._vocab.tokens[token_id]).partition(self._text)
@@ -126,14 +125,14 @@ class TextMarker(Marker):
         return text[start:] if start >= 0 else b""
 
 
-leading_space_gate = lru_cache(maxsize=32)(LeadingSpace)
+leading_space_gate = lru_cache(maxsize=4)(LeadingSpace)
 
 
-def marker_gate(compiled: CompiledGrammar, marker: int | str) -> Marker:
+def marker_gate(vocab: Vocabulary, marker: int | str) -> Marker:
     if isinstance(marker, str):
-        return _text_marker(compiled, marker)
-    return _token_marker(compiled, *as_ids([marker], "start_after"))
+        return _text_marker(vocab, marker)
+    return _token_marker(vocab, *as_ids([marker], "start_after"))
 
 
-_text_marker = lru_cache(maxsize=32)(TextMarker)
-_token_marker = lru_cache(maxsize=32)(TokenMarker)
+_text_marker = lru_cache(maxsize=16)(TextMarker)
+_token_marker = lru_cache(maxsize=16)(TokenMarker)

@@ -37,7 +37,7 @@ class Matcher:
         self._stop_ids = tuple(token_id for token_id in stop_ids if token_id not in self.vocab.eos_ids)
         self.eos_ids = self.vocab.eos_ids + self._stop_ids
         self.eos_mask = with_tokens(compiled.eos_mask, self._stop_ids) if self._stop_ids else compiled.eos_mask
-        self._empty_mask = compiled.empty_mask
+        self._compiled = compiled
         self._parse = parse
         self._gate = gate
         self._cursor = Cursor(compiled)
@@ -94,7 +94,7 @@ class Matcher:
     def packed_mask(self) -> bytes:
         """`mask()` as immutable bytes, without a copy."""
         mask = self._mask or self._compute_mask()
-        if mask == self._empty_mask:
+        if mask == self._compiled.empty_mask:
             raise BackendError(f"dead end: no token can continue {self.text[-80:]!r}; roll back or reset")
         return mask
 
@@ -164,7 +164,7 @@ class Matcher:
         if self._finished_at is not None:
             mask = self.eos_mask
         elif self._gate and self._opened_at is None:
-            mask = self._gate.mask(self._tails[-1])
+            mask = self._gate.mask(self._compiled, self._tails[-1])
         else:
             mask = self._cursor.mask()
         if self._stop_ids:

@@ -27,7 +27,7 @@ _PART_OF_CHARACTER = re.compile(rb"\\?|[\xc2-\xf4].*")
 _MEMBER, _DONE, _LENGTH, _PENDING = b"\1", b"\2", b"\3", b"\4"
 _UNLISTED, _UNKNOWN = b"\xfe", b"\xff"
 
-_ANY_STRING = Shape(Document({}), [], "string", has_rivals=False)
+_ANY_STRING = Shape(Document({}), [], "string")
 
 
 class Outlines:
@@ -39,7 +39,7 @@ class Outlines:
         self.start = start = _Outline()
         start.key = start.text = start.opening = new_key()
         root = json.loads(schema)
-        start.shape = Shape(Document(root), [{"items": root}], "array", has_rivals=False)
+        start.shape = Shape(Document(root), [{"items": root}], "array")
 
     def after(self, place: "_Outline", token_id: int) -> "_Outline":
         if place.loops and _CHARACTERS.fullmatch(self._tokens[token_id]):
@@ -114,7 +114,7 @@ class _Outline:
             self._forget(lexeme + _DONE, _DONE)
         elif lexeme[0] in b"tfn":
             self.pending = lexeme
-        elif (number := self._value_shape("number")) and not number.has_rivals:
+        elif self._value_shape("number"):
             self.pending = _DIGITS.sub(b"1", lexeme)
         else:
             self.text, self.pending = self.text + lexeme[:-1], lexeme[-1:]

@@ -46,24 +46,28 @@ class Shape:
     """All the schemas that may apply to a value of one type.
 
     `has_rivals` says that they are alternatives, so any part of the value can rule one out for the rest.
+    `excludes` says that the value may have to fail some of them.
     `least` and `most` are the highest lower bound and the lowest upper bound on its length.
     """
 
-    def __init__(self, document: Document, schemas: list[Any], kind: str, has_rivals: bool) -> None:
+    def __init__(self, document: Document, schemas: list[Any], kind: str, outer: "Shape | None" = None) -> None:
         self._document = document
         self._schemas: list[dict[str, Any]] = []
-        self.has_rivals = has_rivals
+        self.has_rivals: bool = outer.has_rivals if outer else False
+        self.excludes: bool = outer.excludes if outer else False
         self._gather(schemas, kind)
         if kind == "object":
             self._read_object()
         elif kind != "number":
             self._read_lengths("Length" if kind == "string" else "Items")
+        elif self.excludes and any("integer" in types for types in self._all("type")):
+            raise LookupError("the digits say whether a number is whole")
 
     def member(self, name: bytes | None, kind: str) -> "Shape | None":
         """The shape of a property's value, or with no name of an item. None if all of its text may matter."""
         try:
             schemas = self._items if name is None else self._values(name.decode(errors="surrogateescape"))
-            return Shape(self._document, schemas, kind, self.has_rivals)
+            return Shape(self._document, schemas, kind, self)
         except (LookupError, TypeError, ValueError, AttributeError):  # backends skip malformed parts that are unused
             return None
 
@@ -81,7 +85,9 @@ class Shape:
                 pending.append(self._document.resolve(schema["$ref"]))
             for keyword in schema.keys() & {"anyOf", "oneOf"}:
                 options = [option for option in schema[keyword] if self._may_be(option, kind)]
-                self.has_rivals |= len(options) > 1
+                if len(options) > 1:
+                    self.has_rivals = True
+                    self.excludes |= keyword == "oneOf"
                 pending += options
 
     def _may_be(self, schema: Any, kind: str) -> bool:

@@ -69,7 +69,7 @@ def test_shared_masks_are_the_backends_own(backend, seed=0):
             continue
         for _ in range(20):
             matcher, reference = (constraint.matcher() for constraint in constraints)
-            while not matcher.is_finished and matcher.position < 60:
+            for _ in range(60):
                 try:
                     ids = vb.allowed_ids(reference.mask()).tolist()
                 except vb.BackendError:  # this vocabulary cannot finish every escape
@@ -79,7 +79,13 @@ def test_shared_masks_are_the_backends_own(backend, seed=0):
                 token_id = rng.choice(closing if closing and rng.random() < 0.3 else ids)
                 matcher.accept_token(token_id)
                 reference.accept_token(token_id)
+                if rng.random() < 0.03:
+                    count = rng.randint(1, matcher.position)
+                    matcher.rollback(count)
+                    reference.rollback(count)
                 steps += 1
+                if matcher.is_finished:
+                    break
     assert steps > 10_000
 
 
@@ -110,7 +116,7 @@ def same_state(schema, first, second):
         ({"items": record(a={})}, '[{"a":', '[{"a":1}, {}, {"a":'),
         ({"additionalProperties": {}}, '{"x":1,"y', '{"long":[],"z":2,"name'),
         ({"anyOf": [{"type": "null"}, {"$ref": "#/$defs/A"}], "$defs": {"A": {"type": "array"}}}, "[1,", "[2,3,"),
-        ({"anyOf": [record(a={}), record(b={})]}, '{"a":"x",', '{"a":"y",'),
+        ({"anyOf": [record(a={}), record(b={})]}, '{"a":"x","b":12,', '{"a":"y","b":3,'),
     ],
 )
 def test_texts_that_can_go_on_alike_share_a_state(schema, first, second):
@@ -123,6 +129,7 @@ def test_texts_that_can_go_on_alike_share_a_state(schema, first, second):
         ({"pattern": "^a"}, '"a', '"b'),
         ({"maxLength": 3}, '"a', '"ab'),
         ({"maximum": 10}, "1", "2"),
+        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "1.0", "1.5"),
         ({}, "[ ", "[  "),
         ({"maxItems": 2}, "[1", "[1,1"),
         ({"uniqueItems": True}, '["a",', '["b",'),

@@ -69,7 +69,7 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
             )
 
     def feed(self, token: Any) -> None:
-        token_id = int(token)
+        token_id = token if isinstance(token, int) else token.item()
         if self._unhealed_ids:
             if token_id not in self._unhealed_ids:
                 self.generation.fail(GenerationError("token healing changed the prompt; turn token_healing off"))

@@ -1,7 +1,7 @@
 """A whole decoding step (accept, mask, apply) through each engine's hook, for vocabridge and its peers.
 
 A contestant takes a model and a case, compiles, and returns `start`. `start()` begins a run and returns
-`step(ids, logits)`, which is given the history and the logits in the engine's own form.
+`step(ids, logits)`. That is given what the engine gives its hooks: the history, or for an ExLlama the last token.
 """
 
 import ctypes
@@ -46,10 +46,18 @@ def run(start, model, documents, engine):
         step = start()
         for length in range(len(PROMPT), rows.shape[-1]):
             logits[:] = fresh[0].numpy() if engine == "llama.cpp" else fresh
-            masked = watch(step, rows[..., :length], logits)
+            masked = watch(step, *arguments(engine, rows[..., :length], logits))
             if engine != "ExLlamaV3" and masked[..., rows[..., length]].max() == -np.inf:
                 raise Unsupported  # it refuses this document, so the rest would be no work
     return watch.laps
+
+
+def arguments(engine, ids, logits):
+    if not engine.startswith("ExLlama"):
+        return ids, logits
+    if ids.shape[1] == len(PROMPT):
+        return None, logits[0]
+    return ids[:, -1:] if engine == "ExLlamaV2" else ids[0, -1].item(), logits[0]
 
 
 def contestant(prepare, model, engine, case):
@@ -83,15 +91,15 @@ def formatron_processor(model, case):
     return partial(FormattersLogitsProcessor, formatters, model.vocab.eos_ids[0])
 
 
-def bare_llguidance(module):
+def bare_llguidance(module, last_token):
     """The least glue that llguidance needs, for engines where it has no hook of its own."""
 
     def prepare(model, case):
         compiled, mask = peers.ll_matcher(model, case), module.allocate_token_bitmask(1, model.vocab.size)
 
         def step(matcher, ids, logits):
-            if ids.shape[-1] > len(PROMPT):
-                matcher.consume_token(int(ids[..., -1]))
+            if (token_id := last_token(ids)) is not None:
+                matcher.consume_token(token_id)
             module.fill_next_token_bitmask(matcher, mask)
             module.apply_token_bitmask_inplace(logits, mask)
             return logits
@@ -101,13 +109,34 @@ def bare_llguidance(module):
     return prepare
 
 
+def v2_token(token):
+    return None if token is None else token.item()
+
+
+def llama_token(ids):
+    return ids.item(-1) if len(ids) > len(PROMPT) else None
+
+
+def bare_xgrammar(model, case):
+    compiled, mask = peers.xgrammar_grammar(model, case), xgrammar.allocate_token_bitmask(1, model.vocab.size)
+
+    def step(matcher, token, logits):
+        if token is not None:
+            matcher.accept_token(token.item())
+        matcher.fill_next_token_bitmask(mask)
+        xgrammar.apply_token_bitmask_inplace(logits, mask)
+        return logits
+
+    return lambda: partial(step, xgrammar.GrammarMatcher(compiled))
+
+
 def v2_step(constrained):
-    def step(ids, logits):
-        if ids.shape[1] > len(PROMPT):
-            constrained.feed(ids[:, -1:])
+    def step(token, logits):
+        if token is not None:
+            constrained.feed(token)
         constrained.can_mask_logits()
         constrained.get_next(mask=True)
-        return constrained.mask_logits(logits[0])
+        return constrained.mask_logits(logits)
 
     constrained.begin("")
     return step
@@ -123,9 +152,9 @@ def v2_formatron(model, case):
 
 
 def v3_step(constrained):
-    def step(ids, logits):
-        if ids.shape[1] > len(PROMPT):
-            constrained.feed(ids[0, -1].item())
+    def step(token_id, logits):
+        if token_id is not None:
+            constrained.feed(token_id)
         return constrained.get_next_logit_mask()
 
     return step
@@ -176,9 +205,9 @@ ENGINES = {
     "transformers": both_backends(transformers.ConstraintLogitsProcessor)
     | {"Outlines (llguidance)": outlines, "xgrammar": xgrammar_processor, "Formatron": formatron_processor},
     "ExLlamaV2": both_backends(v2_ours)
-    | {"llguidance": bare_llguidance(llguidance.torch), "xgrammar": xgrammar_processor, "Formatron": v2_formatron},
+    | {"llguidance": bare_llguidance(llguidance.torch, v2_token), "xgrammar": bare_xgrammar, "Formatron": v2_formatron},
     "ExLlamaV3": both_backends(lambda constraint: v3_step(exllamav3.ConstraintFilter(constraint, None)))
     | {"its LLGuidanceFilter": v3_llguidance},
     "llama.cpp": both_backends(llamacpp.ConstraintLogitsProcessor)
-    | {"llguidance": bare_llguidance(llguidance.numpy), "its GBNF sampler": gbnf_sampler},
+    | {"llguidance": bare_llguidance(llguidance.numpy, llama_token), "its GBNF sampler": gbnf_sampler},
 }

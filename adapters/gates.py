@@ -1,7 +1,7 @@
 """What may come before the grammar starts: free text up to a marker, or one leading space.
 
-A gate is shared by all grammars on a vocabulary. Its state, which each matcher keeps, is a *tail*: the end of the text so far
-that could be the beginning of the marker.
+A gate is shared by all grammars on a vocabulary. Its state, which each matcher keeps, is a *tail*: the end of the
+text so far that could be the beginning of the marker.
 """
 
 from abc import ABC, abstractmethod

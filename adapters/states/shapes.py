@@ -17,7 +17,7 @@ _ON_ANY = frozenset(
 _READ_CONTENT = {
     "string": _ON_ANY | {"pattern", "format", "substringOf", "substring_of"},
     "number": _ON_ANY | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
-    "array": _ON_ANY | {"contains", "uniqueItems", "unevaluatedItems"},
+    "array": _ON_ANY | {"contains", "unevaluatedItems"},
     "object": _ON_ANY | {"unevaluatedProperties"},
 }
 _NEW_BASE = re.compile(r'"\$?id": "[^#]')
@@ -43,23 +43,25 @@ class Document:
 
 
 class Shape:
-    """All the schemas that may apply to a value of one type.
+    """All the schemas that may apply to a value of one type. Raises `LookupError` if all of its text may matter."""
 
-    `has_rivals` says that they are alternatives, so any part of the value can rule one out for the rest.
-    `excludes` says that the value may have to fail some of them.
-    `least` and `most` are the highest lower bound and the lowest upper bound on its length.
-    """
+    has_rivals = False  # they are alternatives, so any part of the value can rule one out for the rest
+    excludes = False  # the value may have to fail some of them
+    least, most = 0, math.inf  # the tightest bounds on its length
+    counts_to = 0  # greater lengths are like this one
 
     def __init__(self, document: Document, schemas: list[Any], kind: str, outer: "Shape | None" = None) -> None:
         self._document = document
         self._schemas: list[dict[str, Any]] = []
-        self.has_rivals: bool = outer.has_rivals if outer else False
-        self.excludes: bool = outer.excludes if outer else False
+        if outer:
+            self.has_rivals, self.excludes = outer.has_rivals, outer.excludes
         self._gather(schemas, kind)
         if kind == "object":
             self._read_object()
-        elif kind != "number":
-            self._read_lengths("Length" if kind == "string" else "Items")
+        elif kind == "array":
+            self._read_array()
+        elif kind == "string":
+            self._read_lengths("minLength", "maxLength")
         elif self.excludes and any("integer" in types for types in self._all("type")):
             raise LookupError("the digits say whether a number is whole")
 
@@ -77,13 +79,13 @@ class Shape:
             if isinstance(schema := pending.pop(), bool) or id(schema) in seen:
                 continue
             seen.add(id(schema))
-            if any(key != "uniqueItems" or schema[key] for key in _READ_CONTENT[kind].intersection(schema.keys())):
-                raise LookupError(kind)
+            if not _READ_CONTENT[kind].isdisjoint(schema.keys()) or (kind == "array" and schema.get("uniqueItems")):
+                raise LookupError("a keyword reads the content")
             self._schemas.append(schema)
             pending += schema.get("allOf", ())
             if "$ref" in schema:
                 pending.append(self._document.resolve(schema["$ref"]))
-            for keyword in schema.keys() & {"anyOf", "oneOf"}:
+            for keyword in filter(schema.__contains__, ("anyOf", "oneOf")):
                 options = [option for option in schema[keyword] if self._may_be(option, kind)]
                 if len(options) > 1:
                     self.has_rivals = True
@@ -101,16 +103,24 @@ class Shape:
     def _all(self, keyword: str) -> list[Any]:
         return [schema[keyword] for schema in self._schemas if keyword in schema]
 
-    def _read_lengths(self, of: str) -> None:
-        most = [min(int(bound), MAX_REPEAT) for bound in self._all("max" + of)]
-        self.least: int = max(map(int, self._all("min" + of)), default=0)
-        self.most: float = min(most, default=math.inf)
-        self.counts_to: int = max(self.least, max(most, default=-1) + 1)  # all greater lengths are alike
-        if of == "Items":
-            self._items = self._all("additionalItems")
-            for items in self._all("items") + self._all("prefixItems"):
-                self._items += items if isinstance(items, list) else [items]
-                self.counts_to = max(self.counts_to, len(items) + 1 if isinstance(items, list) else 0)
+    def _read_lengths(self, minimum: str, maximum: str) -> None:
+        for schema in self._schemas:
+            if minimum in schema:
+                self.least = max(self.least, int(schema[minimum]))
+                self.counts_to = max(self.counts_to, self.least)
+            if maximum in schema:
+                self.most = min(self.most, bound := min(int(schema[maximum]), MAX_REPEAT))
+                self.counts_to = max(self.counts_to, bound + 1)
+
+    def _read_array(self) -> None:
+        self._read_lengths("minItems", "maxItems")
+        self._items = self._all("additionalItems")
+        for items in self._all("items") + self._all("prefixItems"):
+            if isinstance(items, list):
+                self._items += items
+                self.counts_to = max(self.counts_to, len(items) + 1)
+            else:
+                self._items.append(items)
 
     def _read_object(self) -> None:
         listed = self._all("properties") + [names for names in self._all("required") if not isinstance(names, bool)]

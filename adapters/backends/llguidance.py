@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
 import numpy as np
-from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper, regex_to_lark
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from vocabridge.backends import NewParser, Parser
 from vocabridge.backends.json_guard import JsonGuard
@@ -28,6 +28,7 @@ _LIMITS = LLParserLimits(max_items_in_row=50_000, step_max_items=10_000_000, ver
 _SLICES = [rf'[^"\\\x00-\x1F\x7F]{{1,{length}}}' for length in (10, 30)]
 # Errors quote the Lark that was compiled, which means nothing to someone who wrote another kind of grammar.
 _LARK_EXCERPT = re.compile(r"\A(at )?\d+\(\d+\): |\n +\d+ \|(?s:.*)")
+_REGEX_ESCAPES = {"/": r"\/", "\\\n": r"\n"}
 _SHALLOW_SOURCE = 4096  # characters; a longer one gets a kilobyte of stack for each, up to 256 MB
 _stack_size_lock = threading.Lock()
 
@@ -99,7 +100,9 @@ def _lark(grammar: Grammar) -> str:
         case "regex":
             if (len(grammar.source) - len(grammar.source.rstrip("\\"))) % 2:  # llguidance would drop it unasked
                 raise GrammarError("invalid regex grammar: it ends with a lone backslash")
-            return f"start: /{regex_to_lark(grammar.source, '')}/" if grammar.source else 'start: ""'
+            # Its own `regex_to_lark` escapes line breaks too, which turns the layout of a (?x) regex into text.
+            escaped = re.sub(r"(?s)\\.|/", lambda part: _REGEX_ESCAPES.get(part[0], part[0]), grammar.source)
+            return f"start: /{escaped}/" if escaped else 'start: ""'
         case "choice":
             # Lark strings are JSON strings, except that DEL must be escaped.
             options = (json.dumps(option, ensure_ascii=False) for option in json.loads(grammar.source))

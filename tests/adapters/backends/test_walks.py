@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vocabridge as vb
-from vocabridge.conformance.backend import allowed
+from vocabridge.conformance.backend import VOCAB, accept, allowed
 
 PAD, EOS_IDS = 0, {1, 2}
 
 patterns = st.recursive(
-    st.sampled_from(["a", "b", "é", "[ab]", "[^a]", ".", "ab", "c"]),
+    st.sampled_from(["a", "b", "é", "[ab]", "[^a]", ".", "ab", "c", r"\w", r"[^\Wb]", "(?i:A)"]),
     lambda inner: st.one_of(
         st.builds("{}{}".format, inner, inner),
         st.builds("(?:{}|{})".format, inner, inner),
@@ -20,6 +20,15 @@ patterns = st.recursive(
     max_leaves=6,
 )
 words = st.lists(st.text("abcé\n\0", min_size=1, max_size=4), max_size=12)
+
+
+@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_layout_of_a_verbose_regex_is_not_text(backend, newline):
+    pattern = newline.join(["(?x)", "\t[0-9]{2}  # day/month", "\t/ [0-9]{2}", "\\\n!  # the end"])
+    matcher = vb.Constraint(vb.Grammar.regex(pattern), VOCAB, backend).matcher()
+    assert not matcher.can_stop
+    assert accept(matcher, *b"24/12\n!").can_stop
 
 
 @pytest.mark.parametrize("backend", ["kbnf", "llguidance"])

@@ -6,8 +6,7 @@ from vocabridge.backends import BACKENDS, NewParser
 from vocabridge.errors import INTERRUPTS, Error, GrammarError, UsageError
 from vocabridge.grammar import Grammar
 from vocabridge.masks import interned, pack, with_tokens
-from vocabridge.states import Places, Trails
-from vocabridge.states.outlines import Outlines
+from vocabridge.states import Trails
 from vocabridge.vocab.vocabulary import Vocabulary
 
 
@@ -22,12 +21,24 @@ class CompiledGrammar:
             raise
         except BaseException as error:
             raise GrammarError(f"{backend} cannot compile the {grammar.kind} grammar: {error}") from error
-        is_outlined = grammar.kind == "json_schema" and parser.allows_outlines
-        self.places: Places = Outlines(grammar.source, vocab) if is_outlined else Trails()
+        self.places = _places(grammar, vocab) if parser.shares_states else Trails()
         # Only Lark can name a special token on purpose. Anywhere else, one in a mask is the backend's mistake.
         self.matchable = interned(pack(vocab.is_used if grammar.kind == "lark" else vocab.is_text))
         self.empty_mask = interned(bytes(len(self.matchable)))
         self.eos_mask = interned(with_tokens(self.empty_mask, vocab.eos_ids))
+
+
+def _places(grammar: Grammar, vocab: Vocabulary) -> Trails:
+    # Imported here, as they would add a tenth to the time that `import vocabridge` takes.
+    if grammar.kind == "json_schema":
+        from vocabridge.states.outlines import Outlines
+
+        return Outlines(grammar.source, vocab)
+    if grammar.kind == "regex":
+        from vocabridge.states.regexes import regex_places
+
+        return regex_places(grammar.source, vocab)
+    return Trails()
 
 
 _cache = lru_cache(maxsize=32)(CompiledGrammar)

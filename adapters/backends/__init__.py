@@ -24,7 +24,7 @@ class Parser(ABC):
     """One sequence's place in a grammar. It needs no range checks, EOS handling or recovery of its own:
     it is offered only tokens that a mask allowed there, and is dropped once it refuses one or raises."""
 
-    allows_outlines = False  # whether JSON texts with one outline can go on alike: see `states/outlines.py`
+    shares_states = False  # whether it reads schemas and regexes as `vocabridge.states` assumes
 
     @abstractmethod
     def mask(self) -> bytes:

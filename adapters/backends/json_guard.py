@@ -40,7 +40,7 @@ class JsonGuard:
 
 
 class _GuardedParser(Parser):
-    allows_outlines = True
+    shares_states = True
 
     def __init__(self, guard: JsonGuard, parser: Parser, states: list[_State]) -> None:
         self._guard, self._parser, self._states = guard, parser, states

@@ -88,7 +88,7 @@ class _Engines:
 
 
 class _Parser(Parser):
-    allows_outlines = True
+    shares_states = True
 
     def __init__(self, engines: _Engines, masker: _Masker, checker: Any) -> None:
         self._engines = engines

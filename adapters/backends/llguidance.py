@@ -113,7 +113,7 @@ def _lark(grammar: Grammar) -> str:
 
 
 class _Parser(Parser):
-    allows_outlines = True
+    shares_states = True
 
     def __init__(self, matcher: LLMatcher) -> None:
         self._matcher = matcher

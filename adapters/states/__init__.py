@@ -1,15 +1,12 @@
-"""Sequences that reach the same state of a grammar share what the backend said about it.
-
-A *place* is where one sequence is. Two places have the same key only if the same tokens can follow both.
-"""
+"""Sequences that reach the same state of a grammar share what the backend said about it."""
 
 from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import count
-from typing import Any, Protocol
+from typing import Any
 
-MAX_STATES = 4096
+_MAX_STATES = 4096
 _LONGEST_KEY = 256
 
 _serials = count()
@@ -22,33 +19,12 @@ class State:
     mask: bytes | None = None
 
 
-state_at: Callable[[bytes], State] = lru_cache(maxsize=MAX_STATES)(lambda key: State())
+state_at: Callable[[bytes], State] = lru_cache(maxsize=_MAX_STATES)(lambda key: State())
 
 
-class Place(Protocol):
-    key: bytes
+class Place:
+    """Where one sequence is. Two places have the same key only if the same tokens can follow both."""
 
-
-class Places(Protocol):
-    """The places of one grammar."""
-
-    @property
-    def start(self) -> Place: ...
-
-    def after(self, place: Any, token_id: int) -> Place: ...
-
-
-def new_key() -> bytes:
-    """The first key of a grammar. No key of another grammar begins with it."""
-    return b"%d:" % next(_serials)
-
-
-def shortened(key: bytes) -> bytes:
-    """The key, or a digest that stands for it, so that keys do not grow with the text."""
-    return key if len(key) <= _LONGEST_KEY else b"#" + blake2b(key, digest_size=20).digest()
-
-
-class _Trail:
     __slots__ = ("key",)
 
     def __init__(self, key: bytes) -> None:
@@ -56,10 +32,15 @@ class _Trail:
 
 
 class Trails:
-    """Places that are the same only if the same tokens led there, which is right for any grammar."""
+    """The places of one grammar. These are the same only if the same tokens led there, which is always right."""
 
     def __init__(self) -> None:
-        self.start = _Trail(new_key())
+        self.start = Place(b"%d:" % next(_serials))  # no key of another grammar begins like this
 
-    def after(self, place: _Trail, token_id: int) -> _Trail:
-        return _Trail(shortened(place.key + token_id.to_bytes(3, "little")))
+    def after(self, place: Any, token_id: int) -> Place:
+        return Place(shortened(place.key + token_id.to_bytes(3, "little")))
+
+
+def shortened(key: bytes) -> bytes:
+    """The key, or a digest that stands for it, so that keys do not grow with the text."""
+    return key if len(key) <= _LONGEST_KEY else b"#" + blake2b(key, digest_size=20).digest()

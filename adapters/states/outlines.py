@@ -8,7 +8,7 @@ Dropping members relies on the backend taking an object's properties in one fixe
 import json
 import re
 
-from vocabridge.states import new_key, shortened
+from vocabridge.states import Place, Trails, shortened
 from vocabridge.states.shapes import Document, Shape
 from vocabridge.vocab.vocabulary import Vocabulary
 
@@ -30,14 +30,13 @@ _UNLISTED, _UNKNOWN = b"\xfe", b"\xff"
 _ANY_STRING = Shape(Document({}), [], "string")
 
 
-class Outlines:
-    """The places of one JSON Schema."""
-
+class Outlines(Trails):
     def __init__(self, schema: str, vocab: Vocabulary) -> None:
+        super().__init__()
         self._tokens, self._reach = vocab.tokens, vocab.max_token_length
         self._moves: dict[tuple[bytes, int, int], _Outline] = {}
-        self.start = start = _Outline()
-        start.key = start.text = start.opening = new_key()
+        self.start = start = _Outline(self.start.key)
+        start.text = start.opening = start.key
         root = json.loads(schema)
         start.shape = Shape(Document(root), [{"items": root}], "array")
 
@@ -52,10 +51,9 @@ class Outlines:
         return found
 
 
-class _Outline:
+class _Outline(Place):
     """It never changes once `after` has returned it. Wherever a shape is None, all of the text is kept."""
 
-    key: bytes
     text: bytes
     pending = b""  # an unfinished lexeme or character, to be read again with the next token
 
@@ -87,7 +85,7 @@ class _Outline:
         return new
 
     def _copy(self) -> "_Outline":
-        copy = _Outline()
+        copy = _Outline(self.key)
         copy.__dict__ = self.__dict__.copy()
         return copy
 

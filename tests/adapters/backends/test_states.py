@@ -9,6 +9,7 @@ import vocabridge as vb
 from vocabridge.conformance.faults import faulty_backend
 from vocabridge.states import Trails, state_at
 from vocabridge.states.outlines import Outlines
+from vocabridge.states.regexes import regex_places
 
 CROSSING = ['":', '",', '"}', '"]', '{"', '":"', '","', '"a"', "1,", "0}", "},", "],", "]]", "true", "null", "ab", " a"]
 ESCAPES = ["\\n", '\\"', "\\/", "\\u00", "\\u0061", "\\ud83d", "\\ude00"]
@@ -141,6 +142,20 @@ def test_texts_that_can_go_on_alike_share_a_state(schema, first, second):
 )
 def test_texts_that_may_not_do_not(schema, first, second):
     assert not same_state(schema, first, second)
+
+
+def same_regex_state(pattern, first, second):
+    places = regex_places(pattern, BYTES)
+    return key(places, first) == key(places, second)
+
+
+def test_texts_share_the_states_of_a_regex():
+    assert same_regex_state(r"^[^,]+,\d{3}$", "naïve,12", "x,34")
+    assert not same_regex_state(r"^[^,]+,\d{3}$", "x,1", "x,12")
+    assert same_regex_state(r"(?i)(ab)+", "aB", "AbAB")
+    assert not same_regex_state(r"\wx|[^a]y", "é", "€")
+    assert not same_regex_state(r"[ab]+\b", "a", "b")
+    assert not same_regex_state("(a|b)*a(a|b){30}", "a", "ba")
 
 
 @pytest.mark.parametrize("places", [Trails(), Outlines('{"pattern": "a"}', BYTES), Outlines('{"minimum": 0}', BYTES)])

@@ -58,7 +58,7 @@ def mask_rows(logits: Any, masks: Sequence[bytes | None], find_empty: bool) -> l
         if mask is None:
             continue
         row = rows[index]
-        allowed, banned, packed, witness = _plan(mask, len(row))
+        allowed, banned, witness = _plan(mask, len(row))
         if allowed is not None:
             kept = row[allowed]
             row.fill(minus_inf)
@@ -66,7 +66,7 @@ def mask_rows(logits: Any, masks: Sequence[bytes | None], find_empty: bool) -> l
         elif banned is not None:
             row[banned] = minus_inf
         else:
-            _select(row, packed, minus_inf)
+            _select(row, mask, minus_inf)
         if find_empty and row.item(witness) == minus_inf and (row == minus_inf).all():
             emptied.append(index)
     return emptied
@@ -88,22 +88,28 @@ def _one_per_row(masks: Sequence[bytes | None], rows: int) -> Sequence[bytes | N
 
 
 @lru_cache(maxsize=CACHED_MASKS)
-def _plan(mask: bytes, width: int) -> tuple[Any, Any, NDArray[np.uint8], int]:
-    """The allowed IDs or the banned ones if they are few, as in most masks; the mask cut to the width; and a witness.
+def _plan(mask: bytes, width: int) -> tuple[Any, Any, int]:
+    """The allowed IDs or the banned ones if they are few, as in most masks, and a witness.
 
     The witness is an allowed token: while its logit is finite, the row need not be searched for one.
     """
+    packed = _fitted(mask, width)
+    if (allowed := _few_ids(packed)) is not None:
+        return allowed, None, allowed.item(0) if len(allowed) else 0
+    if (banned := _few_ids(~packed)) is not None:
+        banned = banned[: len(banned) - -width % 8]
+    byte = int(packed.argmax())
+    return None, banned, byte * 8 + packed.item(byte).bit_length() - 1
+
+
+def _fitted(mask: bytes, width: int) -> NDArray[np.uint8]:
+    if not width:
+        raise UsageError("the last axis of the logits is empty; it must hold the tokens")
     length = -(-width // 8)
     if width % 8 or len(mask) != length:
         mask = mask[:length].ljust(length, b"\0")
         mask = mask[:-1] + bytes([mask[-1] & 0xFF >> -width % 8])
-    packed = np.frombuffer(mask, np.uint8)
-    if (allowed := _few_ids(packed)) is not None:
-        return allowed, None, packed, allowed.item(0) if len(allowed) else 0
-    if (banned := _few_ids(~packed)) is not None:
-        banned = banned[: len(banned) - -width % 8]
-    byte = int(packed.argmax())
-    return None, banned, packed, byte * 8 + mask[byte].bit_length() - 1
+    return np.frombuffer(mask, np.uint8)
 
 
 def _few_ids(packed: NDArray[np.uint8]) -> NDArray[np.intp] | None:
@@ -113,17 +119,25 @@ def _few_ids(packed: NDArray[np.uint8]) -> NDArray[np.intp] | None:
     return ids if len(ids) * _INDEX_SHARE < len(packed) * 8 else None
 
 
-def _select(row: NDArray[Any], packed: NDArray[np.uint8], minus_inf: float) -> None:
-    bits = row.view(f"u{row.itemsize}")
-    minus_inf_bits = np.array(minus_inf, row.dtype).view(bits.dtype)
-    # Zeroing between two XORs selects without branching, and is right for NaN and +inf as well.
+def _select(row: NDArray[Any], mask: bytes, minus_inf: float) -> None:
+    """Both ways select without branching, and are right for NaN and +inf as well."""
+    if row.itemsize > 2:
+        np.fmin(row, _spread(mask, len(row), row.dtype), out=row)  # fmin passes over a NaN
+        return
+    bits = row.view(np.uint16)  # arithmetic on 16-bit floats is slow
+    minus_inf_bits = np.array(minus_inf, row.dtype).view(np.uint16)
     bits ^= minus_inf_bits
-    bits &= _lanes(row.itemsize).take(packed, axis=0).ravel()[: len(row)]
+    bits &= _spread(mask, len(row), bits.dtype)
     bits ^= minus_inf_bits
+
+
+@lru_cache(maxsize=16)
+def _spread(mask: bytes, width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return _lanes(dtype).take(_fitted(mask, width), axis=0).ravel()[:width]
 
 
 @cache
-def _lanes(itemsize: int) -> NDArray[Any]:
-    """For each byte of a mask, eight integers with all bits set or none."""
+def _lanes(dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Eight numbers for each byte of a mask: NaN or -inf, or as integers all bits or none."""
     bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-    return -bits.astype(f"u{itemsize}")
+    return np.array([-np.inf, np.nan] if dtype.kind == "f" else [0, 0xFFFF], dtype)[bits]

@@ -19,7 +19,7 @@ def forget():
     """Empty vocabridge's caches of grammars and masks, so that what follows is cold."""
     vb.set_cache_size(32)
     masks._by_head.clear()
-    for cached in (masks.combined, logits._plan):
+    for cached in (masks.combined, logits._plan, logits._spread):
         cached.cache_clear()
 
 

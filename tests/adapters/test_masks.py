@@ -85,6 +85,7 @@ def test_tensors_on_another_device_stay_there():
         (np.zeros((3, 32)), np.ones((2, 1), np.int32)),
         (np.zeros(32, int), np.ones(1, np.int32)),
         (torch.zeros(32, dtype=torch.int32), np.ones(1, np.int32)),
+        (np.zeros((1, 0)), np.ones(1, np.int32)),
         ([0.0] * 32, np.ones(1, np.int32)),
         (np.broadcast_to(0.0, 32), np.ones(1, np.int32)),
     ],

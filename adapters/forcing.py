@@ -1,10 +1,12 @@
 """Find the text that a grammar forces. It needs only masks, so it works on every backend."""
 
 import codecs
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from vocabridge.errors import BackendError, TokenRejected
 from vocabridge.masks import allowed_ids
+from vocabridge.vocab.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from vocabridge.matcher import Matcher
@@ -30,9 +32,11 @@ def forced_tokens(matcher: "Matcher") -> list[int]:
 
 def _options(matcher: "Matcher") -> list[bytes]:
     """The bytes of each allowed token, shortest first. Empty if the next byte is open or not text."""
-    vocab, mask = matcher.vocab, matcher.packed_mask()
-    if matcher.can_stop:
-        return []
+    return [] if matcher.can_stop else _options_in(matcher.packed_mask(), matcher.vocab)
+
+
+@lru_cache(maxsize=256)
+def _options_in(mask: bytes, vocab: Vocabulary) -> list[bytes]:
     for part in (mask[:16], mask[:128], mask):  # a wide choice shows among the first IDs, and is slow to list
         ids = allowed_ids(part)
         options = [vocab.tokens[token_id] for token_id in ids.tolist()]

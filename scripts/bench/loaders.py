@@ -1,6 +1,6 @@
 """Time vocabulary loading beside llama.cpp, Formatron and llguidance. Needs the test environment.
 
-Arguments pick some of the tables: gguf, peers, scaling, start-up.
+Arguments pick some of the tables: gguf, peers, sources, prompts, scaling, start-up.
 """
 
 import gc
@@ -17,12 +17,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests" / "support"))
 
+import exllama_cpu
 import gguf
 import llama_cpp
 import llguidance.hf
+import sentencepiece
+import tokenizers
 import transformers
+from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 from models import SMOLLM2
-from tokenizer_files import gguf_file, llama, llama3_folder
+from tokenizer_files import gguf_file, llama, llama3_folder, mistral_file, rank_file, rwkv_package
 
 import vocabridge as vb
 import vocabridge.formatron  # makes Formatron's own imports work
@@ -132,6 +136,37 @@ def against_peers():
         row(name, load, to_kbnf, formatron, formatron / to_kbnf, to_llg, llg, llg / to_llg)
 
 
+def sources():
+    folder, model_file, tekken = llama3_folder(), mistral_file("tokenizer.model.v1"), mistral_file("tekken_240718.json")
+    named = {
+        "A folder with tokenizer.json": folder,
+        "A SentencePiece file": model_file,
+        "A tekken file": tekken,
+        "A tiktoken rank file": rank_file("llama3"),
+        "An RWKV file": next(rwkv_package().rglob("rwkv_vocab*.txt")),
+        "A tokenizers object": tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")),
+        "A SentencePiece processor": sentencepiece.SentencePieceProcessor(str(model_file)),
+        "A mistral-common tokenizer": MistralTokenizer.from_file(tekken),
+        "An ExLlamaV2 tokenizer": exllama_cpu.v2_tokenizer(folder),
+        "An ExLlamaV3 tokenizer": exllama_cpu.v3_tokenizer(folder),
+    }
+    table("Source", "Tokens", "ms", "Again ms")
+    for name, source in named.items():
+        load = partial(vb.load_vocabulary, source, eos_ids=0)
+        row(name, len(load()), *best(load), *best(load, prepare=load))
+
+
+def prompts():
+    table("Tokenizer", "Prompt tokens", "encode_chat ms", "apply_chat_template ms")
+    for name, source in {"SmolLM2": SMOLLM2, "Llama 3": llama3_folder()}.items():
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+        for repeats in (1, 1000):
+            messages = [{"role": "user", "content": "Name three rivers in France. " * repeats}]
+            ours = partial(vb.encode_chat, tokenizer, messages)
+            theirs = partial(tokenizer.apply_chat_template, messages, add_generation_prompt=True)
+            row(name, len(ours()), *best(ours, theirs, prepare=ours))
+
+
 def start_up():
     commands = {
         "import numpy": ["-c", "import numpy"],
@@ -147,6 +182,7 @@ def start_up():
 
 if __name__ == "__main__":
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}; best of {ROUNDS}")
-    benchmarks = {"gguf": against_llama_cpp, "peers": against_peers, "scaling": scaling, "start-up": start_up}
+    benchmarks = {"gguf": against_llama_cpp, "peers": against_peers, "sources": sources, "prompts": prompts}
+    benchmarks |= {"scaling": scaling, "start-up": start_up}
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()

@@ -58,5 +58,5 @@ def _pieces(vocab: Any, ids: range) -> list[bytes]:
     for token_id in ids:
         while (length := llama_cpp.llama_token_to_piece(vocab, token_id, buffer, len(buffer), 0, True)) < 0:
             buffer = ctypes.create_string_buffer(-length)
-        pieces.append(ctypes.string_at(buffer, length))
+        pieces.append(buffer.raw[:length])
     return pieces

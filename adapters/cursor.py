@@ -9,6 +9,7 @@ from vocabridge.masks import combined, interned
 from vocabridge.states import state_at
 
 _MAX_LAG = 256  # tokens, so that no step has more than these to catch up on
+_STRIDE = 16  # tokens that a parser at that limit is moved by; rows of a batch get there together
 
 
 class Cursor:
@@ -37,16 +38,18 @@ class Cursor:
         """Move past a token from the mask, or raise `BackendError` and stay."""
         place = self._compiled.places.after(self._places[-1], token_id)
         state = state_at(place.key)
-        if state.can_stop is None or len(self.tokens) - self._parsed >= _MAX_LAG:
-            try:
+        try:
+            if state.can_stop is None:
                 parser = self._take_parser()
                 if not parser.accept(token_id):
                     raise BackendError("it refused a token that its own mask allowed")
                 state.can_stop = parser.can_stop()
-            except BaseException as error:
-                raise _contained(error) from error
-            self._parser = parser
-            self._parsed += 1
+                self._parser = parser
+                self._parsed += 1
+            elif len(self.tokens) - self._parsed >= _MAX_LAG:
+                self._parser = self._take_parser(lag=_MAX_LAG - _STRIDE)
+        except BaseException as error:
+            raise _contained(error) from error
         self._places.append(place)
         self.tokens.append(token_id)
         self.state = state
@@ -96,11 +99,11 @@ class Cursor:
         self._parser = parser
         return mask
 
-    def _take_parser(self) -> Parser:
+    def _take_parser(self, lag: int = 0) -> Parser:
         parser, self._parser = self._parser, None
         if parser is None:
             parser, self._parsed = self._compiled.new_parser(), 0
-        while self._parsed < len(self.tokens):
+        while self._parsed < len(self.tokens) - lag:
             if not parser.accept(self.tokens[self._parsed]):
                 raise BackendError("it refused a token that it had accepted before")
             self._parsed += 1

@@ -7,6 +7,9 @@ Dropping members relies on the backend taking an object's properties in one fixe
 
 import json
 import re
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any
 
 from vocabridge.states import Place, Trails, shortened
 from vocabridge.states.shapes import Document, Shape
@@ -35,10 +38,8 @@ class Outlines(Trails):
         super().__init__()
         self._tokens, self._reach = vocab.tokens, vocab.max_token_length
         self._moves: dict[tuple[bytes, int, int], _Outline] = {}
-        self.start = start = _Outline(self.start.key)
-        start.text = start.opening = start.key
-        root = json.loads(schema)
-        start.shape = Shape(Document(root), [{"items": root}], "array")
+        root, key = json.loads(schema), self.start.key
+        self.start = _Outline(key, key, key, Shape(Document(root), [{"items": root}], "array"))
 
     def after(self, place: "_Outline", token_id: int) -> "_Outline":
         if place.loops and _CHARACTERS.fullmatch(self._tokens[token_id]):
@@ -51,28 +52,31 @@ class Outlines(Trails):
         return found
 
 
+@dataclass(slots=True, eq=False)
 class _Outline(Place):
     """It never changes once `after` has returned it. Wherever a shape is None, all of the text is kept."""
 
+    key: bytes
     text: bytes
-    pending = b""  # an unfinished lexeme or character, to be read again with the next token
 
     # The innermost open array or object. The whole text counts as an array's item.
-    outer: "_Outline"
     opening: bytes
     shape: Shape | None
-    count = 0
+    outer: Any = None  # these fields as they were before it opened
+    count: int = 0
     name: bytes | None = None  # None in an array
-    in_key = False
+    in_key: bool = False
 
-    in_string = False
+    in_string: bool = False
     string: Shape | None = None
-    length = 0
-    loops = False  # whether ordinary characters lead back here
+    length: int = 0
+
+    pending: bytes = b""  # an unfinished lexeme or character, to be read again with the next token
+    loops: bool = False  # whether ordinary characters lead back here
 
     def after(self, token: bytes, reach: int) -> "_Outline":
         """`reach` is the most characters that one token can hold."""
-        new = self._copy()
+        new = _Outline(*_values(self))
         rest, new.pending = self.pending + token, b""
         while rest:
             rest = new._read_string(rest) if new.in_string else new._read_lexeme(rest)
@@ -83,11 +87,6 @@ class _Outline(Place):
         new.key = key + _PENDING + new.pending
         new.loops = string is not None and new.length == string.counts_to and not new.pending
         return new
-
-    def _copy(self) -> "_Outline":
-        copy = _Outline(self.key)
-        copy.__dict__ = self.__dict__.copy()
-        return copy
 
     def _read_lexeme(self, text: bytes) -> bytes:
         lexeme, rest = _split(_LEXEME, text)
@@ -104,7 +103,8 @@ class _Outline(Place):
         elif lexeme in (b"[", b"{"):
             self._open_container(lexeme)
         elif lexeme in (b"]", b"}"):
-            self.__dict__ = self.outer.__dict__ | {"text": self.text}
+            self.opening, self.shape, self.count, self.name, self.outer = self.outer
+            self.in_key = False
             self._forget(lexeme + _DONE, _DONE)
         elif lexeme.isspace():
             self.pending = b"" if rest else b" " * len(lexeme)
@@ -162,7 +162,7 @@ class _Outline(Place):
 
     def _open_container(self, bracket: bytes) -> None:
         shape = self._open_value("array" if bracket == b"[" else "object")
-        self.outer = self._copy()
+        self.outer = self.opening, self.shape, self.count, self.name, self.outer
         self.opening = self.text = shortened(self.text + bracket)
         self.shape, self.count, self.name = shape, 0, None if bracket == b"[" else _UNKNOWN
         self._expect_member()
@@ -187,6 +187,9 @@ class _Outline(Place):
             self.text += text
         else:
             self.text = self.opening + _MEMBER + (b"%d" % self.count if self.name is None else self.name) + mark
+
+
+_values = attrgetter(*(field.name for field in fields(_Outline)))
 
 
 def _split(pattern: re.Pattern[bytes], text: bytes) -> tuple[bytes, bytes]:

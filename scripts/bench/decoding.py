@@ -13,7 +13,7 @@ import core
 import hooks
 import torch
 from timing import race
-from workloads import GGUF_NAMES, Model, record_cases, regex_cases, schema_cases, template_cases
+from workloads import GGUF_NAMES, Model, json_template_cases, record_cases, regex_cases, schema_cases, template_cases
 
 CHART_ROWS = {}
 
@@ -33,6 +33,7 @@ def shapes(model, cases):
         if engine == "transformers":
             workloads |= {f"{batch}×50 tokens": record_cases(model, batch, 50) for batch in (16, 128)}
             workloads |= {"regexes": regex_cases(model), "template": template_cases(model)}
+            workloads |= {"template with JSON": json_template_cases(model)}
         for name, workload in workloads.items():
             race(f"{engine} {model.name} {name}", contestants, workload)
 

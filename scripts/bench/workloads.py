@@ -15,6 +15,9 @@ import vocabridge as vb
 from vocabridge.formatron import FormatterBuilder
 from vocabridge.vocab.formats.gguf_header import read_metadata
 
+# isort: split
+from formatron.schemas.pydantic import ClassSchema
+
 GGUF_NAMES = {"32k": "deepseek-coder", "128k": "llama-bpe", "262k": "gemma-4"}
 MAX_TOKENS = 200
 SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"(:)?|[0-9.]+')
@@ -129,6 +132,22 @@ def template_cases(model):
     text = "Mood: unsure\nScore: 55\nQuote: the worst of times\nWhy: the text says both things at once."
     varied = "Mood: sad\nScore: 7\nQuote: it was the worst\nWhy: its last words are the darker ones."
     return [Case(vb.Grammar.formatron(f), [model.encode(text)], [model.encode(varied)], builder=f)]
+
+
+def json_template_cases(model):
+    class Person(ClassSchema):
+        name: str
+        age: int
+        hobbies: list[str]
+
+    f = FormatterBuilder()
+    f.append_line(f"Here it is: {f.json(Person, capture_name='person')}")
+    people = [
+        {"name": "Ada Lovelace", "age": 36, "hobbies": ["writing notes on engines", "riding", "the harp"]},
+        {"name": "A Spanish baker", "age": 52, "hobbies": ["long walks by the sea", "chess with his niece"]},
+    ]
+    rows = ([model.encode(f"Here it is: {json.dumps(person)}\n")] for person in people)
+    return [Case(vb.Grammar.formatron(f), *rows, builder=f)]
 
 
 def record_cases(model, batch, length):

@@ -13,7 +13,7 @@ from vocabridge.vocab.vocabulary import Vocabulary
 class CompiledGrammar:
     def __init__(self, grammar: Grammar, vocab: Vocabulary, backend: str) -> None:
         compile_grammar = BACKENDS[backend]
-        self.vocab = vocab
+        self.grammar, self.vocab, self.backend = grammar, vocab, backend
         try:
             self.new_parser: NewParser = compile_grammar(grammar, vocab)
             parser = self.new_parser()

@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 
 from vocabridge.compiled import CompiledGrammar
 from vocabridge.cursor import Cursor
-from vocabridge.errors import BackendError, UsageError
-from vocabridge.masks import allows, interned, pack, with_tokens
+from vocabridge.errors import UsageError
+from vocabridge.masks import combined, interned, pack, with_tokens
+from vocabridge.remainders import Remainders
 from vocabridge.vocab.vocabulary import Vocabulary, as_ids
 
 MAX_MARKER_BYTES = 256
@@ -38,40 +39,26 @@ class Gate(ABC):
     @abstractmethod
     def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes: ...
 
-    def _not_fitting(self, compiled: CompiledGrammar, remainders: dict[int, bytes]) -> list[int]:
-        """The tokens whose part past the gate cannot start the grammar."""
-        cursor = Cursor(compiled)
-
-        def fits(text: bytes) -> bool:
-            cursor.truncate(0)
-            if (ids := self._vocab.spell(text)) is None:
-                return False
-            try:
-                for token_id in ids:
-                    if not allows(cursor.mask(), token_id):
-                        return False
-                    cursor.push(token_id)
-            except BackendError:
-                return False
-            return True
-
-        return [token_id for token_id, remainder in remainders.items() if not fits(remainder)]
-
 
 class LeadingSpace(Gate):
     """Drops a space at the start of the first token, as SentencePiece decoders do."""
 
     is_optional = True
 
+    def __init__(self, vocab: Vocabulary) -> None:
+        super().__init__(vocab)
+        tokens = zip(vocab.tokens, vocab.is_text.tolist(), strict=False)
+        spaced = {i: token[1:] for i, (token, is_text) in enumerate(tokens) if is_text and token[0] == 0x20}
+        self._spaced = with_tokens(bytes(len(pack(vocab.is_text))), spaced)
+        self._remainders = Remainders(vocab, spaced)
+
     def step(self, tail: bytes, token_id: int) -> list[int]:
         token = self._vocab.tokens[token_id]
         return (self._vocab.spell(token[1:]) or []) if token.startswith(b" ") else [token_id]
 
     def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        tokens = zip(self._vocab.tokens, self._vocab.is_text.tolist(), strict=False)
-        spaced = {i: token[1:] for i, (token, is_text) in enumerate(tokens) if is_text and token[0] == 0x20}
-        mask = with_tokens(Cursor(compiled).mask(), spaced)
-        return with_tokens(mask, self._not_fitting(compiled, spaced), allowed=False)
+        start = Cursor(compiled).mask()
+        return self._remainders.keep_fitting(combined(start, start, self._spaced), compiled)
 
 
 class Marker(Gate):
@@ -110,10 +97,13 @@ class TextMarker(Marker):
         last_byte = self._text[-1]
         tokens = enumerate(self._vocab.tokens[: self._vocab.size])
         self._may_overshoot = [(i, token) for i, token in tokens if last_byte in token[:-1]]
+        self._remainders: dict[bytes, Remainders] = {}
 
     def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        remainders = {i: (tail + token).partition(self._text)[2] for i, token in self._may_overshoot}
-        return with_tokens(self._free, self._not_fitting(compiled, remainders), allowed=False)
+        if tail not in self._remainders:
+            texts = {i: (tail + token).partition(self._text)[2] for i, token in self._may_overshoot}
+            self._remainders[tail] = Remainders(self._vocab, texts)
+        return self._remainders[tail].keep_fitting(self._free, compiled)
 
     def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
         text, found, remainder = (tail + self._vocab.tokens[token_id]).partition(self._text)

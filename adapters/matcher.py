@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable
 from copy import copy
+from functools import lru_cache
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -14,6 +15,8 @@ from vocabridge.errors import BackendError, GenerationError, TokenRejected, Usag
 from vocabridge.forcing import forced_tokens
 from vocabridge.gates import Gate
 from vocabridge.masks import allows, as_array, with_tokens
+
+_with_stops = lru_cache(maxsize=256)(with_tokens)
 
 
 def parse_result(parse: Callable[[str], Any], text: str) -> Any:
@@ -168,7 +171,7 @@ class Matcher:
         else:
             mask = self._cursor.mask()
         if self._stop_ids:
-            mask = with_tokens(mask, self._stop_ids, allowed=self.can_stop)
+            mask = _with_stops(mask, self._stop_ids, self.can_stop)
         if self._position in self._bans:
             mask = with_tokens(mask, self._bans[self._position], allowed=False)
         self._mask = mask

@@ -70,7 +70,7 @@ class Shape:
         try:
             schemas = self._items if name is None else self._values(name.decode(errors="surrogateescape"))
             return Shape(self._document, schemas, kind, self)
-        except (LookupError, TypeError, ValueError, AttributeError):  # backends skip malformed parts that are unused
+        except Exception:  # also from a malformed part, which a backend may have skipped
             return None
 
     def _gather(self, pending: list[Any], kind: str) -> None:

@@ -129,6 +129,7 @@ def test_texts_that_can_go_on_alike_share_a_state(schema, first, second):
     [
         ({"pattern": "^a"}, '"a', '"b'),
         ({"maxLength": 3}, '"a', '"ab'),
+        ({"maxLength": float("inf")}, '"a', '"ab'),
         ({"maximum": 10}, "1", "2"),
         ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "1.0", "1.5"),
         ({}, "[ ", "[  "),

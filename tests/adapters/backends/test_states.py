@@ -19,7 +19,7 @@ BYTES = vb.Vocabulary([*(bytes([byte]) for byte in range(256)), b"</s>"], 256)
 KEYS = ["a", "b", "ab", "", "é", 'a"']
 
 
-def random_schema(rng, depth):
+def random_schema(rng, depth, kind=None):
     def inner():
         return random_schema(rng, depth - 1)
 
@@ -32,7 +32,7 @@ def random_schema(rng, depth):
     def counts(of, highest):
         return sometimes(0.3, **{"min" + of: lambda: rng.randint(0, 2), "max" + of: lambda: rng.randint(2, highest)})
 
-    match rng.choice(["string", "number", "other", *["array", "object", "object", "logic"] * (depth > 0)]):
+    match kind or rng.choice(["string", "number", "other", *["array", "object", "logic"] * (depth > 0)]):
         case "string":
             rare = sometimes(0.15, pattern=lambda: rng.choice(["^a", "b$"]), enum=lambda: rng.sample(KEYS, 2))
             return {"type": "string"} | counts("Length", 12) | rare
@@ -53,7 +53,9 @@ def random_schema(rng, depth):
                 0.1, patternProperties=lambda: {"^t": inner()}, maxProperties=lambda: 2, propertyNames=lambda: inner()
             )
             return {"type": "object"} | usual | rare
-    return {rng.choice(["anyOf", "anyOf", "oneOf", "allOf"]): several()}
+    kind = rng.choice([None, "string", "array", "object", "object"])  # options of one type stay rivals for longest
+    options = [random_schema(rng, depth, kind) for _ in range(2)] if kind else several()
+    return {rng.choice(["anyOf", "anyOf", "oneOf", "allOf"]): options}
 
 
 @pytest.mark.slow

@@ -112,7 +112,7 @@ class _Outline(Place):
             self._forget(lexeme + _DONE, _DONE)
         elif lexeme[0] in b"tfn":
             self.pending = lexeme
-        elif self._value_shape("number"):
+        elif self.shape and self.name != _UNKNOWN and self.shape.has_free_number(self.name):
             self.pending = _DIGITS.sub(b"1", lexeme)
         else:
             self.text, self.pending = self.text + lexeme[:-1], lexeme[-1:]
@@ -176,9 +176,6 @@ class _Outline(Place):
     def _open_value(self, kind: str) -> Shape | None:
         if self.name is None:  # the first item is then like the later ones
             self._forget(b"", b":")
-        return self._value_shape(kind)
-
-    def _value_shape(self, kind: str) -> Shape | None:
         return self.shape.member(self.name, kind) if self.shape and self.name != _UNKNOWN else None
 
     def _forget(self, text: bytes, mark: bytes) -> None:

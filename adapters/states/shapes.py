@@ -53,6 +53,7 @@ class Shape:
     def __init__(self, document: Document, schemas: list[Any], kind: str, outer: "Shape | None" = None) -> None:
         self._document = document
         self._schemas: list[dict[str, Any]] = []
+        self._free_numbers: dict[bytes | None, bool] = {}
         if outer:
             self.has_rivals, self.excludes = outer.has_rivals, outer.excludes
         self._gather(schemas, kind)
@@ -72,6 +73,12 @@ class Shape:
             return Shape(self._document, schemas, kind, self)
         except Exception:  # also from a malformed part, which a backend may have skipped
             return None
+
+    def has_free_number(self, name: bytes | None) -> bool:
+        """Whether the digits of that member do not matter. It is asked again for each new token of them."""
+        if name not in self._free_numbers:
+            self._free_numbers[name] = self.member(name, "number") is not None
+        return self._free_numbers[name]
 
     def _gather(self, pending: list[Any], kind: str) -> None:
         pending, seen = pending.copy(), set()

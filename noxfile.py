@@ -30,6 +30,15 @@ def install_everything(session):
     install(session, extras, *tools("test", "lint"))
 
 
+def install_vllm(session):
+    """Its CUDA wheel, without what only a GPU needs."""
+    session.install("--no-deps", *PROJECT["project"]["optional-dependencies"]["vllm"])
+    listing = "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')"
+    requirements = session.run("python", "-c", listing, silent=True).splitlines()
+    needed = [line for line in requirements if not line.startswith(GPU_ONLY) and "extra ==" not in line]
+    install(session, "mistral,chat,formatron", "triton==3.9.0", *needed, *tools("test"))
+
+
 @nox.session(default=False)
 def demo(session):
     install(session, "transformers,formatron")
@@ -47,12 +56,8 @@ def core(session):
 
 @nox.session(tags=["test"])
 def vllm(session):
-    """vLLM's CUDA wheel on a CPU. It pins an older llguidance, so the backends are tested here again."""
-    session.install("--no-deps", *PROJECT["project"]["optional-dependencies"]["vllm"])
-    listing = "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')"
-    requirements = session.run("python", "-c", listing, silent=True).splitlines()
-    needed = [line for line in requirements if not line.startswith(GPU_ONLY) and "extra ==" not in line]
-    install(session, "mistral,chat,formatron", "triton==3.9.0", *needed, *tools("test"))
+    """vLLM pins an older llguidance, so the backends are tested here again."""
+    install_vllm(session)
     session.run("pytest", "tests/vllm", "tests/adapters/backends", *session.posargs)
 
 
@@ -63,3 +68,9 @@ def bench(session):
     session.install(TORCH, *tools("bench"))
     script, *arguments = session.posargs or ["decoding", "--help"]
     session.run("python", f"scripts/bench/{script}.py", *arguments, env={"OMP_NUM_THREADS": "1"})
+
+
+@nox.session(default=False, name="bench-vllm")
+def bench_vllm(session):
+    install_vllm(session)
+    session.run("python", "scripts/bench/vllm_steps.py", *session.posargs)

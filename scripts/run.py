@@ -1,4 +1,4 @@
-"""Run a task from noxfile.py with nothing but Python installed: `python scripts/run.py demo|test|quick|bench`."""
+"""Run a task from noxfile.py with nothing but Python installed: `python scripts/run.py demo`, for example."""
 
 import subprocess
 import sys

@@ -1,6 +1,5 @@
 """Time vocabridge beside its peers, in turns, on one thread."""
 
-import argparse
 import logging
 import platform
 import sys
@@ -12,10 +11,12 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests" / "support"))
 import core
 import hooks
 import torch
+from arguments import models_and_cases, schema_parser
 from timing import race
-from workloads import GGUF_NAMES, Model, json_template_cases, record_cases, regex_cases, schema_cases, template_cases
+from workloads import json_template_cases, record_cases, regex_cases, template_cases
 
 CHART_ROWS = {}
+TEMPLATE_RUNS = 20  # whether kbnf finds a state in its cache varies from run to run
 
 
 def steps(model, cases):
@@ -32,8 +33,8 @@ def shapes(model, cases):
         workloads = {f"1×{length} tokens": record_cases(model, 1, length) for length in (50, 5000)}
         if engine == "transformers":
             workloads |= {f"{batch}×50 tokens": record_cases(model, batch, 50) for batch in (16, 128)}
-            workloads |= {"regexes": regex_cases(model), "template": template_cases(model)}
-            workloads |= {"template with JSON": json_template_cases(model)}
+            workloads |= {"regexes": regex_cases(model), "template": template_cases(model) * TEMPLATE_RUNS}
+            workloads |= {"template with JSON": json_template_cases(model) * TEMPLATE_RUNS}
         for name, workload in workloads.items():
             race(f"{engine} {model.name} {name}", contestants, workload)
 
@@ -66,22 +67,15 @@ SECTIONS = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("schemas", type=Path, help="a MaskBench folder")
+    parser = schema_parser(__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--sizes", nargs="+", choices=GGUF_NAMES, default=list(GGUF_NAMES))
-    parser.add_argument("--half", type=int, choices=(0, 1), default=1, help="0 is for tuning, 1 for reporting")
-    parser.add_argument("--limit", type=int, default=40, help="how many schemas")
     parser.add_argument("--chart", type=Path, help="draw the steps of the last size here")
     args = parser.parse_args()
-    if not any(args.schemas.glob("*.json")):
-        parser.error(f"{args.schemas} holds no .json files")
     torch.set_num_threads(1)
     logging.getLogger("kbnf").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
     print(f"{platform.machine()}, Python {platform.python_version()}")
-    for model in map(Model, args.sizes):
-        cases = schema_cases(model, args.schemas, args.half, args.limit)
+    for model, cases in models_and_cases(args):
         for section in args.sections:
             SECTIONS[section](model, cases)
     if args.chart:

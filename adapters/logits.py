@@ -14,6 +14,7 @@ from vocabridge.masks import CACHED_MASKS, allowed_ids, interned
 _MINUS_INF = -np.inf
 _BFLOAT16_MINUS_INF = 0xFF80  # NumPy has no bfloat16, so those logits are handled as raw bits
 _INDEX_SHARE = 10  # indexing beats a pass over the row while it touches under one logit in this many
+_BLANKS = np.full(4096, -np.inf, np.float32)
 
 
 def apply_mask(logits: Any, mask: Any) -> None:
@@ -61,7 +62,7 @@ def mask_rows(logits: Any, masks: Sequence[bytes | None], find_empty: bool) -> l
         allowed, banned, witness = _plan(mask, len(row))
         if allowed is not None:
             kept = row[allowed]
-            row.fill(minus_inf)
+            _blank(row, minus_inf)
             row[allowed] = kept
         elif banned is not None:
             row[banned] = minus_inf
@@ -117,6 +118,15 @@ def _few_ids(packed: NDArray[np.uint8]) -> NDArray[np.intp] | None:
         return None
     ids = allowed_ids(packed)
     return ids if len(ids) * _INDEX_SHARE < len(packed) * 8 else None
+
+
+def _blank(row: NDArray[Any], minus_inf: float) -> None:
+    run = len(_BLANKS)
+    if row.itemsize == 4 and len(row) >= run:  # NumPy copies a short run twice as fast as it fills 32-bit floats
+        row[:run] = _BLANKS
+        row[len(row) % run :].reshape(-1, run)[:] = _BLANKS
+    else:
+        row.fill(minus_inf)
 
 
 def _select(row: NDArray[Any], mask: bytes, minus_inf: float) -> None:

@@ -36,7 +36,7 @@ def apply(model, cases):
 
     def contestant(function, fresh, as_mask, masks):
         logits = fresh.clone() if isinstance(fresh, torch.Tensor) else fresh.copy()
-        function(logits, as_mask(masks[0][None] & 0))  # torch.compile's pause is not counted
+        function(logits, as_mask(np.zeros_like(masks[0])[None]))  # torch.compile's pause is not counted
         forget()
         for stage in ("cold", "cached"):
             watch = Stopwatch()

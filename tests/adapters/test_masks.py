@@ -27,7 +27,7 @@ def assert_same(actual, expected):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("density", [0, 0.01, 0.5, 0.99, 1])
-@pytest.mark.parametrize(("width", "mask_width"), [(1024, 1024), (1003, 1003), (1070, 1003), (1001, 1070)])
+@pytest.mark.parametrize(("width", "mask_width"), [(8192, 8192), (9003, 9003), (1070, 1003), (1001, 1070)])
 def test_every_route_gives_the_reference(dtype, density, width, mask_width):
     logits, masks, expected = random_case(density, width, mask_width)
     words = np.stack([as_array(mask) for mask in masks])

@@ -143,3 +143,12 @@ class TestOtherSchedulers:
         assert isinstance(scheduler_of(llm), AsyncScheduler)
         outputs = llm.generate([PROMPT] * 2, request.sampling_params())
         assert [request.result(output.outputs[0]) for output in outputs] == ["1-2-3"] * 2
+
+    def test_an_engine_without_a_tokenizer_is_refused(self, start_llm):
+        with pytest.raises(vb.UsageError, match="a model with a tokenizer"):
+            start_llm(SMOLLM2, skip_tokenizer_init=True)
+
+    def test_a_vllm_that_asks_more_of_a_grammar_is_refused(self, start_llm, monkeypatch):
+        monkeypatch.setattr("vocabridge.engines.vllm.scheduler._Grammar.__abstractmethods__", {"a_new_method"})
+        with pytest.raises(vb.UsageError, match=r"install vllm 0\.36"):
+            start_llm(SMOLLM2)

@@ -1,6 +1,6 @@
 """How many schemas of a MaskBench folder each backend handles right.
 
-    python scripts/bench/schemas.py FOLDER
+    python scripts/run.py bench schemas FOLDER
 
 A schema is handled right if it compiles, every valid instance is accepted, and no invalid one is.
 """

@@ -1,7 +1,8 @@
 """Run any LLM engine under a grammar: one exact byte vocabulary, one recoverable matcher."""
 
-from vocabridge.compiled import set_cache_size
 from vocabridge.constraint import Constraint
+from vocabridge.decoding.compiled import set_cache_size
+from vocabridge.decoding.logits import apply_mask
 from vocabridge.errors import (
     BackendError,
     Error,
@@ -13,8 +14,7 @@ from vocabridge.errors import (
     VocabularyError,
 )
 from vocabridge.grammar import Grammar
-from vocabridge.loading import load_vocabulary
-from vocabridge.logits import apply_mask
+from vocabridge.loaders import load_vocabulary
 from vocabridge.masks import allowed_ids
 from vocabridge.matcher import Matcher
 from vocabridge.prompts import encode_chat, encode_prompt

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vocabridge.compiled import CompiledGrammar, compile_once
+from vocabridge.decoding.compiled import CompiledGrammar, compile_once
+from vocabridge.decoding.gates import Gate, leading_space_gate, marker_gate
 from vocabridge.errors import GrammarError, VocabularyError
-from vocabridge.gates import Gate, leading_space_gate, marker_gate
 from vocabridge.grammar import Grammar
-from vocabridge.loading import load_vocabulary
+from vocabridge.loaders import load_vocabulary
 from vocabridge.matcher import Matcher
 from vocabridge.vocab.vocabulary import TokenIds, Vocabulary, as_ids
 

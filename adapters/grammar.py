@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vocabridge.errors import GrammarError
-from vocabridge.limits import MAX_CHOICES, MAX_SOURCE, MAX_UNPARSED_SOURCE, MAX_WHITESPACE, check
+from vocabridge.tree.limits import MAX_CHOICES, MAX_SOURCE, MAX_UNPARSED_SOURCE, MAX_WHITESPACE, check
 
 KINDS = ("json_schema", "regex", "choice", "kbnf", "lark", "gbnf")
 
@@ -43,7 +43,7 @@ class Grammar:
         parse = getattr(schema, "model_validate_json", json.loads)
         try:
             if hasattr(schema, "model_json_schema"):
-                from vocabridge.pydantic_schemas import FieldsOnly
+                from vocabridge.readers.pydantic_schemas import FieldsOnly
 
                 schema = schema.model_json_schema(schema_generator=FieldsOnly)
             elif isinstance(schema, str):

@@ -9,11 +9,11 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from vocabridge.compiled import CompiledGrammar
-from vocabridge.cursor import Cursor
+from vocabridge.decoding.compiled import CompiledGrammar
+from vocabridge.decoding.cursor import Cursor
+from vocabridge.decoding.forcing import forced_tokens
+from vocabridge.decoding.gates import Gate
 from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError
-from vocabridge.forcing import forced_tokens
-from vocabridge.gates import Gate
 from vocabridge.masks import allows, as_array, with_tokens
 
 _with_stops = lru_cache(maxsize=256)(with_tokens)

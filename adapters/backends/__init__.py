@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from vocabridge.errors import BackendError
-from vocabridge.registry import Registry
+from vocabridge.vocab.registry import Registry
 
 BACKENDS = Registry(
     "vocabridge.backends",

@@ -7,8 +7,8 @@ from typing import Any
 
 from vocabridge.errors import GrammarError
 from vocabridge.grammar import Grammar
-from vocabridge.limits import MAX_REPEAT, check, load_json
-from vocabridge.rewriting.json_schema.formats import PATTERNS
+from vocabridge.readers.json_schema.formats import PATTERNS
+from vocabridge.tree.limits import MAX_REPEAT, check, load_json
 
 # Version 1.7 repeats its whitespace pattern, ignores the choice of escapes in keys, and writes arrays out item by item.
 IS_OLD = version("llguidance").startswith("1.7.")

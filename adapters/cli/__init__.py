@@ -14,7 +14,7 @@ from vocabridge.cli.display import printable
 from vocabridge.constraint import Constraint
 from vocabridge.errors import Error
 from vocabridge.grammar import Grammar
-from vocabridge.loading import load_table, load_vocabulary
+from vocabridge.loaders import load_table, load_vocabulary
 from vocabridge.vocab.model_files import read_text
 
 _GRAMMAR_FILES = {"json_schema": "a JSON Schema", "kbnf": "a KBNF", "lark": "a Lark", "gbnf": "a GBNF"}

@@ -1,1 +1,1 @@
-"""One module for each inference engine: its vocabulary loader and its hook."""
+"""The hook for each inference engine."""

@@ -12,10 +12,10 @@ from copy import copy
 from typing import Any
 
 from vocabridge.constraint import Constraint
+from vocabridge.decoding.logits import mask_rows
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Hook, running, shared_filter_error
 from vocabridge.errors import GenerationError, UsageError
-from vocabridge.logits import mask_rows
 from vocabridge.masks import allowed_ids, with_tokens
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds

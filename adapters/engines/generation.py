@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
+from vocabridge.decoding.logits import mask_rows
 from vocabridge.errors import Error, GenerationError
-from vocabridge.logits import mask_rows
 from vocabridge.masks import allowed_ids, with_tokens
 from vocabridge.matcher import Matcher
 

@@ -6,11 +6,11 @@ import kbnf
 from formatron import formatter
 from formatron.extractor import NonterminalExtractor
 
-from vocabridge.backends.kbnf_engines import fits
+from vocabridge.backends.kbnf.engines import fits
+from vocabridge.backends.kbnf.source import Source, read
 from vocabridge.formatron import parts
 from vocabridge.grammar import Grammar
-from vocabridge.limits import limited_work
-from vocabridge.rewriting.source import Source, read
+from vocabridge.tree.limits import limited_work
 
 
 class JsonField(NonterminalExtractor):  # type: ignore[misc]

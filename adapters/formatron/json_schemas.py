@@ -17,7 +17,7 @@ from formatron.schemas.schema import Schema, SubstringOf, TypeWithMetadata
 from pydantic_core import to_jsonable_python
 
 from vocabridge.errors import GrammarError
-from vocabridge.pydantic_schemas import FieldsOnly
+from vocabridge.readers.pydantic_schemas import FieldsOnly
 
 _KEYWORDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _KEYWORDS["substring_of"] = "substringOf"

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from vocabridge.backends.kbnf.syntax import quote
 from vocabridge.constraint import Constraint
 from vocabridge.formatron.json_parsers import json_parser
 from vocabridge.formatron.json_schemas import json_schema
 from vocabridge.grammar import Grammar
-from vocabridge.limits import MAX_WHITESPACE
-from vocabridge.rewriting.syntax import quote
+from vocabridge.tree.limits import MAX_WHITESPACE
 from vocabridge.vocab.vocabulary import Vocabulary
 
 Readings = Iterator[tuple[int, Any]]

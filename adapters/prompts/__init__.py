@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vocabridge.errors import Error, UsageError
-from vocabridge.loading import load_table
+from vocabridge.loaders import load_table
 from vocabridge.vocab.table import TokenTable
 
 

@@ -8,12 +8,12 @@ from functools import lru_cache
 from vocabridge.backends import BACKENDS
 from vocabridge.errors import GrammarError
 from vocabridge.grammar import Grammar
-from vocabridge.limits import limited_work, spend
 from vocabridge.masks import allowed_ids
-from vocabridge.rewriting import automata, charsets
-from vocabridge.rewriting.expressions import Assertion, Expr, Opaque
-from vocabridge.rewriting.regex_reader import read_regex
+from vocabridge.readers.regex import read_regex
 from vocabridge.states import Place, Trails
+from vocabridge.tree import charsets, finite
+from vocabridge.tree.limits import limited_work, spend
+from vocabridge.tree.nodes import Assertion, Node, Opaque
 from vocabridge.vocab.vocabulary import Vocabulary
 
 _MAX_STEPS = 20_000  # a few milliseconds; a larger automaton has too many states to meet them again
@@ -29,14 +29,14 @@ def regex_places(pattern: str, vocab: Vocabulary) -> Trails:
         return Trails()
 
 
-class _PartialNfa(automata.Nfa):
+class _PartialNfa(finite.Nfa):
     """It has no step for a character beyond ASCII that meets a class such as `\\w`."""
 
     def __init__(self) -> None:
         super().__init__()
         self._unknown = self._state([])
 
-    def add(self, expr: Expr, then: int) -> int:
+    def add(self, expr: Node, then: int) -> int:
         if isinstance(expr, Assertion):
             raise GrammarError("an assertion looks at more than a state")
         if not isinstance(expr, Opaque):
@@ -45,7 +45,7 @@ class _PartialNfa(automata.Nfa):
         known = [(low, high, then) for low, high in _ascii_members(expr.source)]
         return self._state([*known, (128, charsets.LAST, self._unknown)])
 
-    def step(self, states: frozenset[int]) -> Iterator[automata.Edge[frozenset[int]]]:
+    def step(self, states: frozenset[int]) -> Iterator[finite.Edge[frozenset[int]]]:
         return (edge for edge in super().step(states) if self._unknown not in edge[2])
 
 
@@ -67,7 +67,7 @@ class _State(Place):
 class _States(Trails):
     """Where the automaton cannot follow a text, the rest of it is a trail."""
 
-    def __init__(self, automaton: automata.Automaton, vocab: Vocabulary) -> None:
+    def __init__(self, automaton: finite.Automaton, vocab: Vocabulary) -> None:
         super().__init__()
         self._edges, self._tokens = automaton.edges, vocab.tokens
         self._prefix = self.start.key

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from vocabridge.limits import MAX_REPEAT
+from vocabridge.tree.limits import MAX_REPEAT
 
 _ON_ANY = frozenset(
     {"enum", "const", "not", "if", "dependencies", "dependentRequired", "dependentSchemas"}

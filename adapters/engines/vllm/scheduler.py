@@ -15,7 +15,7 @@ from vocabridge.engines.generation import Generation
 from vocabridge.engines.hook import Options
 from vocabridge.engines.vllm import ARGUMENT, GUARD, ConstrainedRequest
 from vocabridge.errors import BackendError, UsageError
-from vocabridge.loading import load_vocabulary
+from vocabridge.loaders import load_vocabulary
 from vocabridge.vocab.errors import require
 
 _VERSION = require("vllm", "vllm").__version__

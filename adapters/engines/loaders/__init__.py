@@ -1,1 +1,0 @@
-"""One module for each engine: read the vocabulary of its live objects."""

@@ -1,0 +1,1 @@
+"""Read the text of a grammar into a tree."""

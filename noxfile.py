@@ -15,7 +15,7 @@ GPU_ONLY += ("quack-", "tokenspeed", "humming")
 
 def install(session, extras, *more):
     """Install the project as a wheel, so that what runs is what users get."""
-    shutil.rmtree("build", ignore_errors=True)  # setuptools would keep deleted files in it
+    shutil.rmtree("build/lib", ignore_errors=True)  # setuptools would keep deleted files in it
     session.install(TORCH, f".[{extras}]", *more)
 
 
@@ -42,7 +42,15 @@ def install_vllm(session):
 @nox.session(default=False)
 def demo(session):
     install(session, "transformers,formatron")
-    session.run("python", "scripts/demo.py")
+    session.run("python", "scripts/demo.py", *session.posargs)
+
+
+@nox.session(default=False)
+def dev(session):
+    """An environment in which edits take effect at once, and in which an editor can follow imports."""
+    install_everything(session)
+    session.install("--no-deps", "--editable", ".", "--config-settings", "editable_mode=strict")
+    session.log(f"Choose {session.bin}/python as your interpreter. Run this again when you add a module.")
 
 
 @nox.session(tags=["test"])
@@ -51,6 +59,7 @@ def core(session):
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy", "-p", "vocabridge")
+    session.run("lint-imports")
     session.run("pytest", *session.posargs)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vocabridge.errors import GrammarError
-from vocabridge.tree.limits import MAX_CHOICES, MAX_SOURCE, MAX_UNPARSED_SOURCE, MAX_WHITESPACE, check
+from vocabridge.tree.limits import MAX_CHOICES, MAX_SHORT_SOURCE, MAX_SOURCE, MAX_WHITESPACE, check
 
 KINDS = ("json_schema", "regex", "choice", "kbnf", "lark", "gbnf")
 
@@ -28,7 +28,7 @@ class Grammar:
         if type(self.max_whitespace) is not int or self.max_whitespace < 0:
             raise GrammarError(f"max_whitespace must be an int of 0 or more, not {self.max_whitespace!r}")
         check(self.max_whitespace, MAX_WHITESPACE, "max_whitespace")
-        longest = MAX_UNPARSED_SOURCE if self.kind in ("lark", "regex") else MAX_SOURCE
+        longest = MAX_SHORT_SOURCE if self.kind in ("lark", "regex") else MAX_SOURCE
         check(len(self.source), longest, f"the length of the {self.kind} grammar")
         if self.kind not in ("regex", "choice"):
             # Text read from a file may begin with a byte-order mark; in a regex that is a character to match.

@@ -2,8 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from copy import copy
-from functools import lru_cache
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -14,9 +12,10 @@ from vocabridge.decoding.cursor import Cursor
 from vocabridge.decoding.forcing import forced_tokens
 from vocabridge.decoding.gates import Gate
 from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError
-from vocabridge.masks import allows, as_array, with_tokens
+from vocabridge.masks import Mask
 
-_with_stops = lru_cache(maxsize=256)(with_tokens)
+# The entry before, the gate's state, and the position: a linked list that forks share.
+_GateEntry = tuple[Any, bytes, int]
 
 
 def parse_result(parse: Callable[[str], Any], text: str) -> Any:
@@ -39,16 +38,16 @@ class Matcher:
         self.vocab = compiled.vocab
         self._stop_ids = tuple(token_id for token_id in stop_ids if token_id not in self.vocab.eos_ids)
         self.eos_ids = self.vocab.eos_ids + self._stop_ids
-        self.eos_mask = with_tokens(compiled.eos_mask, self._stop_ids) if self._stop_ids else compiled.eos_mask
+        self._masks = compiled.masks
         self._compiled = compiled
         self._parse = parse
         self._gate = gate
         self._cursor = Cursor(compiled)
-        self._mask: bytes | None = None
+        self._mask: Mask | None = None
         self._bans: dict[int, frozenset[int]] = {}  # by position: tokens that the backend failed on
         # Accepted tokens fall into three spans: those at the gate, those in the grammar, and EOS tokens.
         self._position = 0
-        self._tails = [b""]  # the gate's state before each token that it saw
+        self._at_gate: _GateEntry = None, b"", 0
         self._opened_at: int | None = None if gate else 0
         self._carried = 0  # tokens in the cursor that came from the one that opened the gate
         self._finished_at: int | None = None
@@ -57,6 +56,10 @@ class Matcher:
     def position(self) -> int:
         """How many tokens have been accepted."""
         return self._position
+
+    @property
+    def eos_mask(self) -> Mask:
+        return self._masks.edited(self._masks.mask(self._masks.eos), self._stop_ids, allowed=True)
 
     @property
     def can_stop(self) -> bool:
@@ -92,12 +95,12 @@ class Matcher:
 
         Raises `BackendError` at a dead end, where the vocabulary has no token that the grammar could take.
         """
-        return as_array(self.packed_mask())
+        return self.shared_mask().to_array()
 
-    def packed_mask(self) -> bytes:
-        """`mask()` as immutable bytes, without a copy."""
+    def shared_mask(self) -> Mask:
+        """`mask()` in the form that sequences share, without a copy."""
         mask = self._mask or self._compute_mask()
-        if mask == self._compiled.empty_mask:
+        if mask.bitmap.is_empty and not mask.more:
             raise BackendError(f"dead end: no token can continue {self.text[-80:]!r}; roll back or reset")
         return mask
 
@@ -108,7 +111,7 @@ class Matcher:
         except TypeError:
             raise UsageError(f"a token ID must be an int, not {token_id!r}") from None
         mask = self._mask or self._compute_mask()
-        if not (0 <= token_id < self.vocab.size and allows(mask, token_id)):
+        if not (0 <= token_id < self.vocab.size and mask.allows(token_id)):
             raise self._rejection(token_id, self._why_not(token_id))
         try:
             if token_id in self.eos_ids:
@@ -152,9 +155,10 @@ class Matcher:
         self._rewind(0)
 
     def fork(self) -> "Matcher":
-        """An independent matcher at the same place."""
+        """An independent matcher after the same tokens."""
         fork = object.__new__(type(self))
-        vars(fork).update(vars(self), _cursor=self._cursor.fork(), _bans=copy(self._bans), _tails=copy(self._tails))
+        fork.__dict__ = self.__dict__.copy()
+        fork._cursor, fork._bans = self._cursor.fork(), self._bans.copy()
         return fork
 
     __copy__ = fork
@@ -163,17 +167,17 @@ class Matcher:
         """Tokens for text that must come next, which an engine can append without sampling. Changes nothing."""
         return [] if self._opened_at is None else forced_tokens(self)
 
-    def _compute_mask(self) -> bytes:
+    def _compute_mask(self) -> Mask:
         if self._finished_at is not None:
             mask = self.eos_mask
         elif self._gate and self._opened_at is None:
-            mask = self._gate.mask(self._compiled, self._tails[-1])
+            mask = self._gate.mask(self._compiled, self._at_gate[1])
         else:
             mask = self._cursor.mask()
         if self._stop_ids:
-            mask = _with_stops(mask, self._stop_ids, self.can_stop)
+            mask = self._masks.edited(mask, self._stop_ids, self.can_stop)
         if self._position in self._bans:
-            mask = with_tokens(mask, self._bans[self._position], allowed=False)
+            mask = self._masks.edited(mask, tuple(self._bans[self._position]), allowed=False)
         self._mask = mask
         return mask
 
@@ -185,9 +189,9 @@ class Matcher:
 
     def _accept_at_gate(self, token_id: int) -> None:
         assert self._gate
-        outcome = self._gate.step(self._tails[-1], token_id)
+        outcome = self._gate.step(self._at_gate[1], token_id)
         if isinstance(outcome, bytes):
-            self._tails.append(outcome)
+            self._at_gate = self._at_gate, outcome, self._position + 1
             return
         for carried in outcome:
             self._cursor.push(carried)
@@ -199,7 +203,8 @@ class Matcher:
             self._finished_at = None
         if self._opened_at is None or position < self._opened_at:
             self._opened_at, self._carried = None, 0
-            del self._tails[position + 1 :]
+            while self._at_gate[2] > position:
+                self._at_gate = self._at_gate[0]
             self._cursor.truncate(0)
         else:
             self._cursor.truncate(self._carried + position - self._opened_at)

@@ -1,6 +1,10 @@
-"""Make a small real model write JSON and fill a template, and recover from a rejected token."""
+"""Make a small real model write JSON and fill a template, and recover from a rejected token.
+
+An argument names the backend for the JSON: automaton, kbnf or llguidance.
+"""
 
 import json
+import sys
 
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -22,8 +26,8 @@ vocab = vb.load_vocabulary(tokenizer)
 print(vocab)
 
 
-def ask(question, grammar):
-    constraint = vb.Constraint(grammar, vocab)
+def ask(question, grammar, backend=None):
+    constraint = vb.Constraint(grammar, vocab, backend)
     processor = ConstraintLogitsProcessor(constraint)
     messages = [{"role": "user", "content": question}]
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
@@ -33,7 +37,7 @@ def ask(question, grammar):
     return generation.result()
 
 
-place = ask("Where is the Eiffel Tower? Answer in JSON.", vb.Grammar.json_schema(SCHEMA))
+place = ask("Where is the Eiffel Tower? Answer in JSON.", vb.Grammar.json_schema(SCHEMA), *sys.argv[1:2])
 print("  parsed:", json.dumps(place))
 
 f = FormatterBuilder()

@@ -6,9 +6,13 @@ import pytest
 
 
 @pytest.mark.slow
-def test_the_demo(capsys):
-    demo = runpy.run_path(Path(__file__).parents[1] / "scripts" / "demo.py")
+@pytest.mark.parametrize("backend", ["automaton", "kbnf", "llguidance"])
+def test_the_demo(backend, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["demo.py", backend])
+    demo = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "demo.py"))
     jsonschema.validate(demo["place"], demo["SCHEMA"])
     assert (demo["captures"]["year"].group(), demo["captures"]["body"]) == ("1969", "the Moon")
-    assert "b' never' rejected" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"{backend} wrote: '{{" in printed
+    assert "b' never' rejected" in printed
     assert demo["matcher"].can_stop

@@ -42,7 +42,7 @@ assert "missing" in error(vb.Constraint, vb.Grammar.regex("a"), plugin.Tokenizer
 assert "vocabridge[formatron]" in error(vb.Grammar.formatron, None)
 assert "vocabridge[tokenizers]" in error(vb.load_vocabulary, "gpt2")
 assert "vocabridge[transformers]" in error(__import__, "vocabridge.engines.transformers")
-for backend in ("kbnf", "llguidance", "mine"):
+for backend in ("automaton", "kbnf", "llguidance", "mine"):
     matcher = vb.Constraint(vb.Grammar.regex("a+"), plugin.Tokenizer(), backend).matcher()
     for token_id in (0, 0, 1):
         matcher.accept_token(token_id)
@@ -87,7 +87,7 @@ def test_an_installed_copy_runs_a_constraint(repository, python, tmp_path, route
     (metadata := tmp_path / "plugin-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: plugin\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text(ENTRY_POINTS)
-    assert run(python, "-c", PROGRAM, cwd=tmp_path).split() == ["aa"] * 3
+    assert run(python, "-c", PROGRAM, cwd=tmp_path).split() == ["aa"] * 4
 
 
 def test_the_tokenizers_extra_brings_a_release_that_works(repository, python, tmp_path):

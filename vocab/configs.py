@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
+from .cache import Cache
 from .errors import VocabularyError
 from .model_files import ModelFiles, read_text
 from .table import TokenTable, with_markers
@@ -76,13 +76,19 @@ class ModelSettings:
         table.size = self.size or table.size
 
 
-@lru_cache(maxsize=8)
+_ADJUSTED = Cache(is_costly=True, most=8)
+
+
 def with_settings(table: TokenTable, *settings: ModelSettings) -> TokenTable:
     """A shared table, with what a live engine says added to a copy of it."""
-    table = table.copy()
-    for each in settings:
-        each.apply(table)
-    return table
+
+    def adjusted() -> TokenTable:
+        copy = table.copy()
+        for each in settings:
+            each.apply(copy)
+        return copy
+
+    return _ADJUSTED.get((table, settings), adjusted, table.bytes_held)
 
 
 def apply_configs(table: TokenTable, files: ModelFiles, piece_to_id: PieceToId | None = None) -> TokenTable:

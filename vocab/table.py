@@ -3,14 +3,20 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
+from .cache import Cache
 from .errors import VocabularyError
 from .prompt_rule import PromptRule
 from .vocabulary import MAX_SIZE, TokenIds, Vocabulary, as_ids
 
 Encode = Callable[[str], list[int]]
+
+BYTES_PER_TOKEN = 60  # of a list of tokens
+
+# Also bounded in number, since each may keep alive a tokenizer whose size is not known.
+_TABLES = Cache(is_costly=True, most=8)
 
 
 @dataclass(eq=False)
@@ -36,6 +42,10 @@ class TokenTable:
         table = cls([], encoding)
         table.fill(tokens)
         return table
+
+    @property
+    def bytes_held(self) -> int:
+        return BYTES_PER_TOKEN * len(self.tokens)
 
     def copy(self) -> "TokenTable":
         """A copy whose EOS, special IDs and size can be edited."""
@@ -102,7 +112,6 @@ def with_markers(encode: Encode, markers: Mapping[str, int]) -> Encode:
     return encode_marked if markers else encode
 
 
-@lru_cache(maxsize=8)
 def read_once(read: Callable[[Any], TokenTable], source: Any, fingerprint: object) -> TokenTable:
     """`read(source)`, reused until the fingerprint changes. The result is shared, so it must not be edited."""
-    return read(source)
+    return _TABLES.get((read, source, fingerprint), lambda: read(source), lambda table: table.bytes_held)

@@ -1,17 +1,19 @@
 """The byte vocabulary that every engine and backend shares."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Any, SupportsIndex
+from functools import cached_property, partial
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .cache import Cache
 from .errors import VocabularyError
 from .prompt_rule import PromptRule
 
+T = TypeVar("T")
 TokenIds = SupportsIndex | Iterable[SupportsIndex]
 
 MAX_SIZE = 1 << 24
@@ -68,16 +70,15 @@ class Vocabulary:
         special = frozenset(as_ids(special_ids, "special_ids")).union(eos)
         if stray := sorted(token_id for token_id in special if not 0 <= token_id < len(tokens)):
             raise VocabularyError(f"special_ids {stray[:8]} are out of range for {len(tokens)} tokens")
-        vars(self).update(
-            tokens=tokens,
-            eos_ids=tuple(eos),
-            eos_origins=tuple(eos.values()),
-            special_ids=special,
-            fallback_ids=frozenset(as_ids(fallback_ids, "fallback_ids")),
-            size=operator.index(size),
-            encoding=encoding,
-            prompt_rule=prompt_rule or PromptRule(),
-        )
+        set_field = partial(object.__setattr__, self)  # as a frozen dataclass must
+        set_field("tokens", tokens)
+        set_field("eos_ids", tuple(eos))
+        set_field("eos_origins", tuple(eos.values()))
+        set_field("special_ids", special)
+        set_field("fallback_ids", frozenset(as_ids(fallback_ids, "fallback_ids")))
+        set_field("size", operator.index(size))
+        set_field("encoding", encoding)
+        set_field("prompt_rule", prompt_rule or PromptRule())
 
     def __getitem__(self, token_id: SupportsIndex) -> bytes:
         """The token's bytes. A special token gives its spelling, and an unused ID gives `b""`."""
@@ -100,6 +101,14 @@ class Vocabulary:
 
     def __repr__(self) -> str:
         return f"<Vocabulary: {len(self)} {self.encoding} tokens, size {self.size}, EOS {list(self.eos_ids)}>"
+
+    def owned(self, build: Callable[["Vocabulary"], T], bytes_per_token: int = 0) -> T:
+        """`build(self)`, which is kept with this vocabulary for as long as the caches have room."""
+        return self.cache.get(build, lambda: build(self), bytes_per_token * len(self))
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(is_costly=True)
 
     def ids_for(self, token: bytes) -> tuple[int, ...]:
         """Every ID with these bytes, special ones included, in ascending order."""

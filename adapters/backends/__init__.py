@@ -5,14 +5,16 @@ it cannot enforce; `new_parser()` then makes a `Parser` for each sequence, from 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from vocabridge.errors import BackendError
+from vocabridge.tree.nodes import Node
 from vocabridge.vocab.registry import Registry
 
 BACKENDS = Registry(
     "vocabridge.backends",
     {
+        "automaton": "vocabridge.backends.automaton:compile_grammar",
         "kbnf": "vocabridge.backends.kbnf:compile_grammar",
         "llguidance": "vocabridge.backends.llguidance:compile_grammar",
     },
@@ -21,10 +23,14 @@ BACKENDS = Registry(
 
 
 class Parser(ABC):
-    """One sequence's place in a grammar. It needs no range checks, EOS handling or recovery of its own:
+    """One sequence's progress through a grammar. It needs no range checks, EOS handling or recovery of its own:
     it is offered only tokens that a mask allowed there, and is dropped once it refuses one or raises."""
 
-    shares_states = False  # whether it reads schemas and regexes as `vocabridge.states` assumes
+    # A parser that runs `grammar.tree` sets this to the nodes that it narrows, each with the node that it runs.
+    # Texts in the same state of that tree then share their masks. Otherwise only identical tokens do.
+    substitutes: Mapping[Node, Node] | None = None
+    shares_masks = True  # a test sets this to False to have the parser asked every time
+    shared_bytes = 1_000_000  # an estimate of the compiled grammar, for the limit on caches
 
     @abstractmethod
     def mask(self) -> bytes:

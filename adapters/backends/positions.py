@@ -4,11 +4,10 @@ It ignores counts and which use of a rule it is in, so it may allow too many nei
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 
-from vocabridge.tree import finite
 from vocabridge.tree.charsets import Ranges
 from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import (
@@ -16,7 +15,6 @@ from vocabridge.tree.nodes import (
     Chars,
     Lexeme,
     Node,
-    Opaque,
     Repeat,
     Seq,
     Substring,
@@ -33,15 +31,14 @@ _WIDE_FORK = 5
 class Positions:
     """Positions are ints. Between them lie junctions, which are the two ends of each expression."""
 
-    def __init__(self, root: Node, evaluate: Callable[[str], Ranges]) -> None:
-        self._evaluate = evaluate
+    def __init__(self, root: Node) -> None:
         self._count = 0
-        self._edges: list[finite.Edge[int]] = []
+        self._edges: list[tuple[int, int, int]] = []
         self._links: list[tuple[Hashable, Hashable]] = []
         for node in walk(root):
             self._link(node)
         self.everywhere = frozenset(range(self._count))
-        self.by_character = list(finite.overlay(self._edges))  # ranges of code points, with the positions for each
+        self.by_character = list(_overlay(self._edges))  # ranges of code points, with the positions for each
         self.after = _neighbours(self._links)
         self.before = _neighbours((second, first) for first, second in self._links)
 
@@ -65,10 +62,8 @@ class Positions:
                 positions = [self._position(((code, code),)) for code in map(ord, node.text)]
                 self._links += [(start, end), *pairwise(positions)]
                 self._links += [link for position in positions for link in ((start, position), (position, end))]
-            case Chars() | Opaque():
-                self._chain(
-                    start, self._position(node.ranges if isinstance(node, Chars) else self._evaluate(node.source)), end
-                )
+            case Chars():
+                self._chain(start, self._position(node.ranges), end)
             case Seq():
                 stops = [start, *((part, side) for part in node.parts for side in ("start", "end")), end]
                 self._links += zip(stops[::2], stops[1::2], strict=True)
@@ -80,11 +75,24 @@ class Positions:
             self._links += [(start, end)] * (not node.least) + [((node.item, "end"), start)] * (node.most != 1)
         elif isinstance(node, Lexeme) and node.mode == "ex":  # any text, in which a match may begin anywhere
             self._chain(start, self._position(ANY.ranges), end, start)
-        elif (
-            isinstance(node, Lexeme) and node.mode == "e"
-        ):  # a match cuts other paths off, so its own must stay in view
+        elif isinstance(node, Lexeme) and node.mode == "e":
+            # A match cuts other paths off, so its own must stay in view.
             rest = self._position(ANY.ranges)
             self._chain(end, rest, rest)
+
+
+def _overlay(edges: list[tuple[int, int, int]]) -> Iterator[tuple[int, int, PositionSet]]:
+    """Cut overlapping ranges of code points into separate ones, each with all of its positions."""
+    changes = defaultdict(list)
+    for low, high, position in edges:
+        changes[low].append(position)
+        changes[high + 1].append(position)
+    current: set[int] = set()
+    for low, end in pairwise(sorted(changes)):
+        current.symmetric_difference_update(changes[low])
+        spend(5 + len(changes[low]) + len(current) // 2)
+        if current:
+            yield low, end - 1, frozenset(current)
 
 
 def _positions_among(nodes: Iterable[Hashable]) -> PositionSet:
@@ -102,7 +110,7 @@ def _neighbours(links: Iterable[tuple[Hashable, Hashable]]) -> Callable[[Positio
     def is_position_or_fork(node: Hashable) -> bool:
         return isinstance(node, int) or len(following[node]) >= _WIDE_FORK
 
-    # Many positions lead to the same wide fork, such as the end of a shared rule, so its neighbours are found only once.
+    # Many positions lead to one wide fork, such as the end of a shared rule, so its neighbours are found only once.
     @cache
     def beyond(fork: Hashable) -> PositionSet:
         return _positions_among(explore([fork], lambda node: isinstance(node, int)))

@@ -87,5 +87,5 @@ def _parser() -> argparse.ArgumentParser:
     text = tracing.add_argument_group("text").add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="the text to follow")
     text.add_argument("--text-file", type=Path, metavar="FILE", help="a UTF-8 file that holds it")
-    tracing.add_argument("--backend", help="kbnf or llguidance; by default it depends on the grammar")
+    tracing.add_argument("--backend", help="automaton, kbnf or llguidance; by default it depends on the grammar")
     return parser

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import vocabridge as vb
+from vocabridge.conformance.faults import faulty_backend
 
 PAD, EOS, OTHER_EOS, CONTROL, UNUSED = range(256, 261)
 _SPECIAL = [b"[PAD]", b"</s>", b"<|end|>", b"<end>", b""]
@@ -47,7 +48,14 @@ def accept(matcher: vb.Matcher, *token_ids: int) -> vb.Matcher:
 
 
 class BackendConformance:
+    """Every test runs twice, since masks that sequences share would hide a fault in the backend."""
+
     backend: str
+
+    @pytest.fixture(autouse=True, params=["sharing masks", "asked every time"])
+    def _sharing(self, request: pytest.FixtureRequest) -> None:
+        if request.param == "asked every time":
+            self.backend = faulty_backend(self.backend, shares_masks=False)
 
     def constraint(self, pattern: str, vocab: vb.Vocabulary = VOCAB, leading_space: bool = False) -> vb.Constraint:
         return vb.Constraint(vb.Grammar.regex(pattern), vocab, self.backend, leading_space)
@@ -143,7 +151,7 @@ class BackendConformance:
         with pytest.raises(vb.GenerationError, match="incomplete"):
             accept(self.constraint("ab").matcher(), ord("a")).result()
 
-    @pytest.mark.parametrize("pattern", ["(", "a)|(b", r"(a)\1", "(?=a)a", "a\\", "\ud800"])
+    @pytest.mark.parametrize("pattern", ["(", "a)|(b", r"(a)\1", "a\\", "\ud800"])
     def test_a_bad_regex_is_an_error(self, pattern: str) -> None:
         with pytest.raises(vb.GrammarError):
             self.constraint(pattern)
@@ -158,6 +166,12 @@ class BackendConformance:
         fork.reset()
         assert allowed(fork) == {ord("q")}
         assert accept(matcher, *b"ab").result() == "qab"
+
+    def test_a_fork_and_its_origin_go_different_ways(self) -> None:
+        matcher = accept(self.constraint("q(a[bc]+1|d[ef]+2)").matcher(), ord("q"))
+        fork = accept(matcher.fork(), *b"de")
+        assert allowed(accept(matcher, *b"ab")) == set(b"bc1")
+        assert allowed(fork) == set(b"ef2")
 
     def test_rollback_deep_into_a_long_text(self) -> None:
         matcher = self.constraint("(ac|bd)*").matcher()
@@ -188,7 +202,7 @@ class BackendConformance:
     def test_threads_see_the_same_masks(self) -> None:
         def masks(constraint: vb.Constraint, number: int) -> list[bytes]:
             matcher = constraint.matcher()
-            return [accept(matcher, byte).packed_mask() for byte in b"%d-ab" % number]
+            return [accept(matcher, byte).mask().tobytes() for byte in b"%d-ab" % number]
 
         serial, shared = self.constraint("[0-9]{1,3}-ab"), self.constraint("([0-9]{1,3})-ab")
         with ThreadPoolExecutor(4) as pool:

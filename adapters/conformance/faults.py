@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from vocabridge.backends import BACKENDS, NewParser, Parser
-from vocabridge.grammar import Grammar
 from vocabridge.masks import with_tokens
+from vocabridge.readers.source import Source
 from vocabridge.vocab.vocabulary import Vocabulary
 
 Trap = Callable[[str, int | None], None]
@@ -17,22 +17,26 @@ class Panic(BaseException):
     """Like a Rust panic, this is not an Exception."""
 
 
-def faulty_backend(backend: str, lies: Sequence[int] = (), trap: Trap = lambda call, token_id: None) -> str:
+def faulty_backend(
+    backend: str, lies: Sequence[int] = (), trap: Trap = lambda call, token_id: None, shares_masks: bool = True
+) -> str:
     """Register a backend whose masks also allow `lies`, and return its name.
 
     `trap` may raise. It is given each call's name, and the last token that the parser was offered.
+    Without `shares_masks`, the backend is asked at every step.
     """
 
-    def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
+    def compile_grammar(grammar: Source, vocab: Vocabulary) -> NewParser:
         new_parser = BACKENDS[backend](grammar, vocab)
-        return lambda: _Faulty(new_parser(), lies, trap)
+        return lambda: _Faulty(new_parser(), lies, trap, shares_masks)
 
     BACKENDS.register(name := f"faulty-{backend}-{next(_names)}", compile_grammar)
     return name
 
 
 class _Faulty(Parser):
-    def __init__(self, real: Parser, lies: Sequence[int], trap: Trap) -> None:
+    def __init__(self, real: Parser, lies: Sequence[int], trap: Trap, shares_masks: bool) -> None:
+        self.substitutes, self.shares_masks = real.substitutes, shares_masks
         self._real, self._lies, self._trap = real, lies, trap
         self._last: int | None = None
 
@@ -52,5 +56,7 @@ class _Faulty(Parser):
         self._trap("rollback", self._last)
         return self._real.rollback(count)
 
-    def fork(self) -> None:
+    def fork(self) -> Parser | None:
         self._trap("fork", self._last)
+        real = self._real.fork()
+        return real and _Faulty(real, self._lies, self._trap, self.shares_masks)

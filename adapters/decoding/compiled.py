@@ -1,57 +1,98 @@
-"""Compiled grammars, and the bounded cache through which sequences share them."""
+"""Compiled grammars, and the cache through which constraints share them."""
 
-from functools import lru_cache
+from collections.abc import Hashable
 
-from vocabridge.backends import BACKENDS, NewParser
-from vocabridge.errors import INTERRUPTS, Error, GrammarError, UsageError
-from vocabridge.grammar import Grammar
-from vocabridge.masks import interned, pack, with_tokens
-from vocabridge.states import Trails
+from vocabridge.decoding.parsers import ParserRunner, SharedWork
+from vocabridge.decoding.runners import AutomatonRunner, Runner
+from vocabridge.errors import GrammarError, UsageError
+from vocabridge.masks import Mask, Masks
+from vocabridge.readers.source import Source
+from vocabridge.vocab.cache import MEMORY, Cache
+from vocabridge.vocab.table import BYTES_PER_TOKEN
 from vocabridge.vocab.vocabulary import Vocabulary
+
+_USUAL_BACKENDS = ("automaton", "llguidance", "kbnf")
+_BACKENDS_BY_KIND = {"kbnf": ("kbnf", "automaton"), "lark": ("llguidance",)}
 
 
 class CompiledGrammar:
-    def __init__(self, grammar: Grammar, vocab: Vocabulary, backend: str) -> None:
-        compile_grammar = BACKENDS[backend]
-        self.grammar, self.vocab, self.backend = grammar, vocab, backend
-        try:
-            self.new_parser: NewParser = compile_grammar(grammar, vocab)
-            parser = self.new_parser()
-        except (Error, *INTERRUPTS):
-            raise
-        except BaseException as error:
-            raise GrammarError(f"{backend} cannot compile the {grammar.kind} grammar: {error}") from error
-        self.places = _places(grammar, vocab) if parser.shares_states else Trails()
-        # Only Lark can name a special token on purpose. Anywhere else, one in a mask is the backend's mistake.
-        self.matchable = interned(pack(vocab.is_used if grammar.kind == "lark" else vocab.is_text))
-        self.empty_mask = interned(bytes(len(self.matchable)))
-        self.eos_mask = interned(with_tokens(self.empty_mask, vocab.eos_ids))
+    """A grammar on the backend that was named, or else on the first that can run it, with the others in reserve."""
+
+    def __init__(self, source: Source, vocab: Vocabulary, backend: str | None) -> None:
+        self.source, self.vocab, self.named_backend = source, vocab, backend
+        self.masks = vocab.owned(Masks)
+        self._cache = Cache()
+        self.gate_masks: dict[Hashable, Mask] = self._cache.table()
+        self._runners: dict[str, Runner | GrammarError] = {}
+        names = (backend,) if backend else _BACKENDS_BY_KIND.get(source.kind, _USUAL_BACKENDS)
+        if not backend and len(names) > 1:
+            source.tree  # noqa: B018 (no backend can run what cannot be read)
+        refusals = []
+        for name in names:
+            try:
+                self._first_runner(name)
+                break
+            except GrammarError as refusal:
+                refusals.append(refusal)
+        else:
+            raise refusals[0] if len(names) == 1 else GrammarError("; ".join(dict.fromkeys(map(str, refusals))))
+        self.backends = names[len(refusals) :]
+
+    def new_runner(self, backend: str) -> Runner:
+        """A runner for one sequence. Raises `GrammarError` if the backend cannot run the grammar."""
+        return self._first_runner(backend).fork()
+
+    def _first_runner(self, backend: str) -> Runner:
+        runner = self._runners.get(backend)
+        if runner is None:
+            try:
+                runner = self._compile(backend)
+            except GrammarError as refusal:
+                self._runners[backend] = GrammarError(str(refusal))
+                raise
+            self._runners[backend] = runner
+        if isinstance(runner, GrammarError):
+            raise GrammarError(str(runner))
+        return runner
+
+    def _compile(self, backend: str) -> Runner:
+        if backend == "automaton":
+            return AutomatonRunner(self.source, self.vocab)
+        return ParserRunner(SharedWork(self.source, self.vocab, backend))
 
 
-def _places(grammar: Grammar, vocab: Vocabulary) -> Trails:
-    # Imported here, as they would add a tenth to the time that `import vocabridge` takes.
-    if grammar.kind == "json_schema":
-        from vocabridge.states.outlines import Outlines
-
-        return Outlines(grammar.source, vocab)
-    if grammar.kind == "regex":
-        from vocabridge.states.regexes import regex_places
-
-        return regex_places(grammar.source, vocab)
-    return Trails()
+class _Settings:
+    grammars: int | None = None
 
 
-_cache = lru_cache(maxsize=32)(CompiledGrammar)
+# Equal vocabularies, such as the copies that pickling makes, share the work of the first.
+_RECENT_VOCABULARIES = Cache(is_costly=True, most=8)
 
 
-def compile_once(grammar: Grammar, vocab: Vocabulary, backend: str) -> CompiledGrammar:
-    # How the result is parsed makes no difference to the backend.
-    return _cache(Grammar(grammar.kind, grammar.source, grammar.max_whitespace), vocab, backend)
+def compile_once(source: Source, vocab: Vocabulary, backend: str | None) -> CompiledGrammar:
+    owner = _RECENT_VOCABULARIES.get(vocab, lambda: vocab, BYTES_PER_TOKEN * len(vocab))
+    grammars = owner.owned(grammar_cache)
+    return grammars.get((source, backend), lambda: CompiledGrammar(source, owner, backend), _bytes_held)
 
 
-def set_cache_size(grammars: int) -> None:
-    """Empty the cache of compiled grammars and set how many it keeps. Live constraints keep working."""
-    global _cache
-    if not isinstance(grammars, int) or grammars < 0:
-        raise UsageError(f"the cache size must be an int of 0 or more, not {grammars!r}")
-    _cache = lru_cache(maxsize=grammars)(CompiledGrammar)
+def set_cache_size(grammars: int | None = None, *, max_bytes: int | None = None) -> None:
+    """Empty every cache, and set the limits that are given. Live constraints and matchers keep working.
+
+    `grammars` is how many compiled grammars each vocabulary keeps. `max_bytes` bounds all caches together.
+    """
+    for name, limit in ("grammars", grammars), ("max_bytes", max_bytes):
+        if limit is not None and (not isinstance(limit, int) or limit < 0):
+            raise UsageError(f"{name} must be an int of 0 or more, not {limit!r}")
+    if grammars is not None:
+        _Settings.grammars = grammars
+    if max_bytes is not None:
+        MEMORY.max_bytes = max_bytes
+    MEMORY.clear()
+
+
+def grammar_cache(vocab: Vocabulary) -> Cache:
+    return Cache(most=_Settings.grammars)
+
+
+def _bytes_held(compiled: CompiledGrammar) -> int:
+    return compiled.source.bytes_held

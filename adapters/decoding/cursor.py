@@ -1,116 +1,79 @@
-"""Drive a backend's parser, which may break at any call, so that callers never see it broken."""
+"""The tokens that a grammar has accepted. When one backend gives up on them, the next takes over."""
 
 from copy import copy
 
-from vocabridge.backends import Parser
 from vocabridge.decoding.compiled import CompiledGrammar
-from vocabridge.errors import INTERRUPTS, BackendError
-from vocabridge.masks import combined, interned
-from vocabridge.states import state_at
+from vocabridge.decoding.runners import Entry, tokens_since
+from vocabridge.errors import BackendError, GrammarError
+from vocabridge.masks import Mask
 
-_MAX_LAG = 256  # tokens, so that no step has more than these to catch up on
-_STRIDE = 16  # tokens that a parser at that limit is moved by; rows of a batch get there together
+_GIVING_UP = (BackendError, GrammarError)
 
 
 class Cursor:
-    """The tokens that a grammar has accepted, and the state they lead to.
-
-    The parser is only a cache of that journal. It lags behind while other sequences have done the work, and
-    it is out of `_parser` during every call, so any failure drops it and the next call builds a new one.
-    """
+    """The journal is a linked list that forks share, so neither a fork nor going back copies it."""
 
     def __init__(self, compiled: CompiledGrammar) -> None:
-        self.tokens: list[int] = []
-        self.state = state_at(compiled.places.start.key)
         self._compiled = compiled
-        self._places = [compiled.places.start]  # and the one after each token
-        self._parser: Parser | None = None
-        self._parsed = 0
+        self._runner = compiled.new_runner(compiled.backends[0])
+        self._reserves = compiled.backends[1:]
+        self._last: Entry = None, -1, self._runner.start, 0
 
-    def mask(self) -> bytes:
-        """The packed mask, with the EOS set if the text is complete. It is empty at a dead end."""
+    @property
+    def tokens(self) -> list[int]:
+        return tokens_since(self._last, 0)
+
+    def mask(self) -> Mask:
+        """With the EOS set if the text is complete. It is empty at a dead end."""
         try:
-            return self.state.mask or self._compute_mask()
-        except BackendError:
-            return self._compute_mask()
+            return self._runner.mask(self._last)
+        except _GIVING_UP as error:
+            self._change_backend(error)
+            return self.mask()
+
+    def can_stop(self) -> bool:
+        try:
+            return self._runner.can_stop(self._last)
+        except _GIVING_UP as error:
+            self._change_backend(error)
+            return self.can_stop()
 
     def push(self, token_id: int) -> None:
         """Move past a token from the mask, or raise `BackendError` and stay."""
-        place = self._compiled.places.after(self._places[-1], token_id)
-        state = state_at(place.key)
+        last = self._last
         try:
-            if state.can_stop is None:
-                parser = self._take_parser()
-                if not parser.accept(token_id):
-                    raise BackendError("it refused a token that its own mask allowed")
-                state.can_stop = parser.can_stop()
-                self._parser = parser
-                self._parsed += 1
-            elif len(self.tokens) - self._parsed >= _MAX_LAG:
-                self._parser = self._take_parser(lag=_MAX_LAG - _STRIDE)
-        except BaseException as error:
-            raise _contained(error) from error
-        self._places.append(place)
-        self.tokens.append(token_id)
-        self.state = state
+            state = self._runner.after(last, token_id)
+        except _GIVING_UP as error:
+            self._change_backend(error)
+            return self.push(token_id)
+        if not state:
+            raise BackendError("the backend failed: the grammar refuses a token that its own mask allowed")
+        self._last = last, token_id, state, last[3] + 1
+        return None
 
     def truncate(self, length: int) -> None:
         """Go back to just after the first `length` tokens."""
-        if length >= len(self.tokens):
-            return
-        del self.tokens[length:], self._places[length + 1 :]
-        self.state = state_at(self._places[-1].key)
-        if self._parser and self._parsed > length:
-            parser, self._parser = self._parser, None
-            try:
-                if parser.rollback(self._parsed - length):
-                    self._parser, self._parsed = parser, length
-            except INTERRUPTS:
-                raise
-            except BaseException:
-                pass  # a new parser replays the journal instead
-
-    def can_stop(self) -> bool:
-        if self.state.can_stop is None:  # the start, or a state that the cache has forgotten
-            self.mask()
-        return bool(self.state.can_stop)
+        while self._last[3] > length:
+            self._last = self._last[0]
+        self._runner.rewind(length)
 
     def fork(self) -> "Cursor":
         fork = copy(self)
-        fork.tokens, fork._places, fork._parser = self.tokens.copy(), self._places.copy(), None
-        try:
-            fork._parser = self._parser and self._parser.fork()
-        except INTERRUPTS:
-            raise
-        except BaseException:
-            self._parser = None
+        fork._runner = self._runner.fork()
         return fork
 
-    def _compute_mask(self) -> bytes:
-        compiled, state = self._compiled, self.state
-        try:
-            parser = self._take_parser()
-            if state.can_stop is None:
-                state.can_stop = parser.can_stop()
-            eos = compiled.eos_mask if state.can_stop else compiled.empty_mask
-            state.mask = mask = combined(interned(parser.mask()[: len(eos)]), compiled.matchable, eos)
-        except BaseException as error:
-            raise _contained(error) from error
-        self._parser = parser
-        return mask
-
-    def _take_parser(self, lag: int = 0) -> Parser:
-        parser, self._parser = self._parser, None
-        if parser is None:
-            parser, self._parsed = self._compiled.new_parser(), 0
-        while self._parsed < len(self.tokens) - lag:
-            if not parser.accept(self.tokens[self._parsed]):
-                raise BackendError("it refused a token that it had accepted before")
-            self._parsed += 1
-        return parser
-
-
-def _contained(error: BaseException) -> BackendError:
-    if isinstance(error, INTERRUPTS):
-        raise error
-    return BackendError(f"the backend failed: {error}")
+    def _change_backend(self, cause: Exception) -> None:
+        """Replay the journal on the next backend that takes it. If none does, raise `BackendError` and stay."""
+        for index, backend in enumerate(self._reserves):
+            try:
+                runner = self._compiled.new_runner(backend)
+                last: Entry = None, -1, runner.start, 0
+                for token_id in self.tokens:
+                    if not (state := runner.after(last, token_id)):
+                        raise BackendError(f"{backend} runs a narrower grammar")
+                    last = last, token_id, state, last[3] + 1
+            except _GIVING_UP:
+                continue
+            self._runner, self._reserves, self._last = runner, self._reserves[index + 1 :], last
+            return
+        raise cause if isinstance(cause, BackendError) else BackendError(f"the backend gave up: {cause}")

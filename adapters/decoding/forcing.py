@@ -1,20 +1,32 @@
 """Find the text that a grammar forces. It needs only masks, so it works on every backend."""
 
 import codecs
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Literal, Protocol
 
 from vocabridge.errors import BackendError, TokenRejected
-from vocabridge.masks import allowed_ids
+from vocabridge.masks import Mask, allowed_ids
 from vocabridge.vocab.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from vocabridge.matcher import Matcher
 
 MAX_FORCED_BYTES = 256  # for one call; a grammar can force any amount
 
 
-def forced_tokens(matcher: "Matcher") -> list[int]:
+class _Matcher(Protocol):
+    vocab: Vocabulary
+
+    @property
+    def position(self) -> int: ...
+
+    @property
+    def can_stop(self) -> bool: ...
+
+    def shared_mask(self) -> Mask: ...
+
+    def accept_token(self, token_id: int) -> None: ...
+
+    def rollback(self, count: int) -> None: ...
+
+
+def forced_tokens(matcher: _Matcher) -> list[int]:
     """The longest tokens for the forced text, up to where one could reach past it, ending on a character."""
     start = matcher.position
     try:
@@ -30,22 +42,26 @@ def forced_tokens(matcher: "Matcher") -> list[int]:
     return ids
 
 
-def _options(matcher: "Matcher") -> list[bytes]:
+def _options(matcher: _Matcher) -> list[bytes]:
     """The bytes of each allowed token, shortest first. Empty if the next byte is open or not text."""
-    return [] if matcher.can_stop else _options_in(matcher.packed_mask(), matcher.vocab)
+    if matcher.can_stop:
+        return []
+    vocab, (bitmap, more) = matcher.vocab, matcher.shared_mask()
+    if (ids := bitmap.form(_ids_unless_open, vocab)) is False:
+        return []
+    options = sorted((vocab.tokens[token_id] for token_id in (*ids, *more)), key=len)
+    return options if len({option[0] for option in options}) == 1 else []
 
 
-@lru_cache(maxsize=256)
-def _options_in(mask: bytes, vocab: Vocabulary) -> list[bytes]:
-    for part in (mask[:16], mask[:128], mask):  # a wide choice shows among the first IDs, and is slow to list
-        ids = allowed_ids(part)
-        options = [vocab.tokens[token_id] for token_id in ids.tolist()]
-        if len({option[0] for option in options}) > 1 or not vocab.is_text[ids].all():
-            return []
-    return sorted(options, key=len)
+def _ids_unless_open(packed: bytes, vocab: Vocabulary) -> list[int] | Literal[False]:
+    for part in (packed[:16], packed[:128], packed):  # a wide choice shows among the first IDs, and is slow to list
+        ids: list[int] = allowed_ids(part).tolist()
+        if len({vocab.tokens[token_id][0] for token_id in ids}) > 1 or not vocab.is_text[ids].all():
+            return False
+    return ids
 
 
-def _forced_text(matcher: "Matcher") -> bytes:
+def _forced_text(matcher: _Matcher) -> bytes:
     text = b""
     while len(text) < MAX_FORCED_BYTES and (options := _options(matcher)):
         if not all(option.startswith(options[0]) for option in options):
@@ -55,7 +71,7 @@ def _forced_text(matcher: "Matcher") -> bytes:
     return text
 
 
-def _longest_tokens(matcher: "Matcher", text: bytes) -> list[int]:
+def _longest_tokens(matcher: _Matcher, text: bytes) -> list[int]:
     ids = []
     while text and (options := _options(matcher)) and text.startswith(options[-1]):
         ids.append(_accept(matcher, options[-1]))
@@ -63,7 +79,7 @@ def _longest_tokens(matcher: "Matcher", text: bytes) -> list[int]:
     return ids
 
 
-def _accept(matcher: "Matcher", token: bytes) -> int:
+def _accept(matcher: _Matcher, token: bytes) -> int:
     token_id = matcher.vocab.text_id(token)
     assert token_id is not None
     matcher.accept_token(token_id)

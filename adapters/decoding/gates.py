@@ -6,17 +6,18 @@ text so far that could be the beginning of the marker.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache
-from weakref import WeakKeyDictionary
 
 from vocabridge.decoding.compiled import CompiledGrammar
 from vocabridge.decoding.cursor import Cursor
 from vocabridge.decoding.remainders import Remainders
 from vocabridge.errors import UsageError
-from vocabridge.masks import combined, interned, pack, with_tokens
+from vocabridge.masks import Mask, either, pack, with_tokens
+from vocabridge.vocab.cache import Cache
 from vocabridge.vocab.vocabulary import Vocabulary, as_ids
 
 MAX_MARKER_BYTES = 256
+
+_GATE_BYTES_PER_TOKEN = 100  # at most, when half of all tokens can run past it
 
 
 class Gate(ABC):
@@ -24,13 +25,12 @@ class Gate(ABC):
 
     def __init__(self, vocab: Vocabulary) -> None:
         self._vocab = vocab
-        self._masks: WeakKeyDictionary[CompiledGrammar, dict[bytes, bytes]] = WeakKeyDictionary()
 
-    def mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        masks = self._masks.setdefault(compiled, {})  # at most one for each prefix of the marker
-        if tail not in masks:
-            masks[tail] = interned(self._compute_mask(compiled, tail))
-        return masks[tail]
+    def mask(self, compiled: CompiledGrammar, tail: bytes) -> Mask:
+        mask = compiled.gate_masks.get((self, tail))
+        if mask is None:
+            mask = compiled.gate_masks[self, tail] = compiled.masks.mask(self._compute_mask(compiled, tail))
+        return mask
 
     @abstractmethod
     def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
@@ -57,8 +57,8 @@ class LeadingSpace(Gate):
         return (self._vocab.spell(token[1:]) or []) if token.startswith(b" ") else [token_id]
 
     def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        start = Cursor(compiled).mask()
-        return self._remainders.keep_fitting(combined(start, start, self._spaced), compiled)
+        start = Cursor(compiled).mask().to_bytes()
+        return self._remainders.keep_fitting(either(start, self._spaced), compiled)
 
 
 class Marker(Gate):
@@ -115,14 +115,17 @@ class TextMarker(Marker):
         return text[start:] if start >= 0 else b""
 
 
-leading_space_gate = lru_cache(maxsize=4)(LeadingSpace)
+def leading_space_gate(vocab: Vocabulary) -> Gate:
+    return vocab.owned(LeadingSpace, _GATE_BYTES_PER_TOKEN)
 
 
 def marker_gate(vocab: Vocabulary, marker: int | str) -> Marker:
-    if isinstance(marker, str):
-        return _text_marker(vocab, marker)
-    return _token_marker(vocab, *as_ids([marker], "start_after"))
+    def build() -> Marker:
+        return TextMarker(vocab, key) if isinstance(key, str) else TokenMarker(vocab, key)
+
+    key = marker if isinstance(marker, str) else as_ids([marker], "start_after")[0]
+    return vocab.owned(_markers).get(key, build, _GATE_BYTES_PER_TOKEN // 10 * len(vocab))
 
 
-_text_marker = lru_cache(maxsize=16)(TextMarker)
-_token_marker = lru_cache(maxsize=16)(TokenMarker)
+def _markers(vocab: Vocabulary) -> Cache:
+    return Cache(is_costly=True)

@@ -2,18 +2,19 @@
 
 import sys
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vocabridge.errors import UsageError
-from vocabridge.masks import CACHED_MASKS, allowed_ids, interned
+from vocabridge.masks import Bitmap, Bitmaps, Mask, allowed_ids
 
 _MINUS_INF = -np.inf
 _BFLOAT16_MINUS_INF = 0xFF80  # NumPy has no bfloat16, so those logits are handled as raw bits
 _INDEX_SHARE = 10  # indexing beats a pass over the row while it touches under one logit in this many
+_USERS_MASKS = Bitmaps()  # an array does not say which vocabulary it is for
 _BLANKS = np.full(4096, -np.inf, np.float32)
 
 
@@ -30,11 +31,11 @@ def apply_mask(logits: Any, mask: Any) -> None:
             raise UsageError(f"the masks of a batch must have one length: {error}") from error
     if mask.dtype.kind not in "iu" or mask.itemsize != 4 or mask.ndim not in (1, 2):
         raise UsageError(f"expected packed int32 masks from Matcher.mask(), not {mask.dtype} {mask.shape}")
-    is_single = mask.ndim == 1 or len(mask) == 1
-    mask_rows(logits, [interned(mask.tobytes())] if is_single else [interned(row.tobytes()) for row in mask], False)
+    rows = [mask] if mask.ndim == 1 or len(mask) == 1 else mask
+    mask_rows(logits, [Mask(_USERS_MASKS.of(row.tobytes())) for row in rows], find_empty=False)
 
 
-def mask_rows(logits: Any, masks: Sequence[bytes | None], find_empty: bool) -> list[int]:
+def mask_rows(logits: Any, masks: Sequence[Mask | None], find_empty: bool) -> list[int]:
     """Apply one mask to all rows, or one mask or None to each. If asked, find the rows left with only -inf."""
     minus_inf = _MINUS_INF
     if isinstance(logits, np.ndarray) and logits.dtype.kind == "f" and logits.flags.writeable:
@@ -59,7 +60,9 @@ def mask_rows(logits: Any, masks: Sequence[bytes | None], find_empty: bool) -> l
         if mask is None:
             continue
         row = rows[index]
-        allowed, banned, witness = _plan(mask, len(row))
+        bitmap, more = mask
+        allowed, banned, witness = bitmap.form(_plan, len(row))
+        kept_more = [(token_id, row.item(token_id)) for token_id in more if token_id < len(row)] if more else ()
         if allowed is not None:
             kept = row[allowed]
             _blank(row, minus_inf)
@@ -67,7 +70,9 @@ def mask_rows(logits: Any, masks: Sequence[bytes | None], find_empty: bool) -> l
         elif banned is not None:
             row[banned] = minus_inf
         else:
-            _select(row, mask, minus_inf)
+            _select(row, bitmap, minus_inf)
+        for witness, logit in kept_more:
+            row[witness] = logit
         if find_empty and row.item(witness) == minus_inf and (row == minus_inf).all():
             emptied.append(index)
     return emptied
@@ -80,7 +85,7 @@ def _rows(array: NDArray[Any]) -> list[NDArray[Any]]:
     return [array] if array.ndim == 1 else [row for index in range(len(array)) for row in _rows(array[index])]
 
 
-def _one_per_row(masks: Sequence[bytes | None], rows: int) -> Sequence[bytes | None]:
+def _one_per_row(masks: Sequence[Mask | None], rows: int) -> Sequence[Mask | None]:
     if len(masks) == rows:
         return masks
     if len(masks) == 1:
@@ -88,7 +93,6 @@ def _one_per_row(masks: Sequence[bytes | None], rows: int) -> Sequence[bytes | N
     raise UsageError(f"got {len(masks)} masks for {rows} rows of logits; pass one mask, or one for each row")
 
 
-@lru_cache(maxsize=CACHED_MASKS)
 def _plan(mask: bytes, width: int) -> tuple[Any, Any, int]:
     """The allowed IDs or the banned ones if they are few, as in most masks, and a witness.
 
@@ -129,19 +133,18 @@ def _blank(row: NDArray[Any], minus_inf: float) -> None:
         row.fill(minus_inf)
 
 
-def _select(row: NDArray[Any], mask: bytes, minus_inf: float) -> None:
+def _select(row: NDArray[Any], bitmap: Bitmap, minus_inf: float) -> None:
     """Both ways select without branching, and are right for NaN and +inf as well."""
     if row.itemsize > 2:
-        np.fmin(row, _spread(mask, len(row), row.dtype), out=row)  # fmin passes over a NaN
+        np.fmin(row, bitmap.form(_spread, len(row), row.dtype), out=row)  # fmin passes over a NaN
         return
     bits = row.view(np.uint16)  # arithmetic on 16-bit floats is slow
     minus_inf_bits = np.array(minus_inf, row.dtype).view(np.uint16)
     bits ^= minus_inf_bits
-    bits &= _spread(mask, len(row), bits.dtype)
+    bits &= bitmap.form(_spread, len(row), bits.dtype)
     bits ^= minus_inf_bits
 
 
-@lru_cache(maxsize=16)
 def _spread(mask: bytes, width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     return _lanes(dtype).take(_fitted(mask, width), axis=0).ravel()[:width]
 

@@ -7,7 +7,7 @@ import numpy as np
 from vocabridge.decoding.compiled import CompiledGrammar
 from vocabridge.decoding.cursor import Cursor
 from vocabridge.errors import BackendError
-from vocabridge.masks import allows, combined, pack, with_tokens
+from vocabridge.masks import both, either, pack, with_tokens
 from vocabridge.vocab.vocabulary import Vocabulary
 
 _MAX_WALKS = 1000  # each can cost a mask, so past this it is quicker to compile the grammar again
@@ -24,11 +24,12 @@ class Remainders:
     def keep_fitting(self, mask: bytes, compiled: CompiledGrammar) -> bytes:
         """The mask without the tokens whose rest cannot start the grammar."""
         if len(self._texts) > _MAX_WALKS:
-            fitting = Cursor(CompiledGrammar(compiled.grammar, self._as_vocabulary, compiled.backend)).mask()
+            start = Cursor(CompiledGrammar(compiled.source, self._as_vocabulary, compiled.named_backend)).mask()
+            fitting = start.to_bytes()
         else:
             cursor = Cursor(compiled)
             fitting = with_tokens(self._others, (i for i, text in self._texts.items() if self._fits(text, cursor)))
-        return combined(mask, combined(fitting, mask, self._others), compiled.empty_mask)
+        return both(mask, either(fitting, self._others))
 
     def _fits(self, text: bytes, cursor: Cursor) -> bool:
         cursor.truncate(0)
@@ -36,7 +37,7 @@ class Remainders:
             return False
         try:
             for token_id in ids:
-                if not allows(cursor.mask(), token_id):
+                if not cursor.mask().allows(token_id):
                     return False
                 cursor.push(token_id)
         except BackendError:

@@ -16,7 +16,7 @@ from vocabridge.decoding.logits import mask_rows
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Hook, running, shared_filter_error
 from vocabridge.errors import GenerationError, UsageError
-from vocabridge.masks import allowed_ids, with_tokens
+from vocabridge.masks import Masks, allowed_ids
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
@@ -43,7 +43,8 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
     def clone(self, c: Any = None) -> "ConstraintFilter":
         self.background_drop()
         clone: ConstraintFilter = copy(self) if c is None else c
-        clone.__dict__.update(vars(self), generation=self.generation.fork(), _job=None)
+        clone.__dict__ = self.__dict__.copy()
+        clone.generation, clone._job = self.generation.fork(), None
         return clone
 
     def begin(self, prefix_str: str | list[str] | None = None) -> None:
@@ -99,13 +100,12 @@ class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
     background_next = background_prepare_logit_mask
 
     def prepare_logit_mask(self) -> bool:
-        self.generation.packed_mask()
+        self.generation.shared_mask()
         return True
 
     def mask_logits(self, logits: Any) -> Any:
         if self._unhealed_ids:
-            only_unhealed = with_tokens(bytes(len(self.generation.matcher.eos_mask)), self._unhealed_ids)
-            mask_rows(logits, [only_unhealed], find_empty=False)
+            mask_rows(logits, [self.constraint.vocab.owned(Masks).only(self._unhealed_ids)], find_empty=False)
         else:
             restrict(logits, [self.generation])
         return logits

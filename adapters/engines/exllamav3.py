@@ -1,12 +1,10 @@
 """The filter for ExLlamaV3's generators."""
 
-from functools import lru_cache
 from typing import Any
 
 from vocabridge.constraint import Constraint
 from vocabridge.engines.hook import Hook, shared_filter_error
 from vocabridge.errors import UsageError
-from vocabridge.masks import as_array
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
@@ -14,10 +12,9 @@ Filter = require("exllamav3.generator.filter", "exllamav3").Filter
 torch = require("torch", "exllamav3")
 
 
-@lru_cache(maxsize=512)
-def _as_tensor(mask: bytes) -> Any:
+def _as_tensor(packed: bytes) -> Any:
     """Shared between jobs, which only copy from it."""
-    return torch.from_numpy(as_array(mask)[None])
+    return torch.frombuffer(bytearray(packed), dtype=torch.int32)[None]
 
 
 class ConstraintFilter(Hook, Filter):  # type: ignore[misc,valid-type]
@@ -58,7 +55,8 @@ class ConstraintFilter(Hook, Filter):  # type: ignore[misc,valid-type]
             self._healing = False
             healed_id = self.job.sequences[0].sequence_ids.torch()[0, -1].item()
             self.generation.feed_healed(self.job.prefix_token.item(), healed_id)
-        return _as_tensor(self.generation.packed_mask())
+        mask = self.generation.shared_mask()
+        return torch.from_numpy(mask.to_array()[None]) if mask.more else mask.bitmap.form(_as_tensor)
 
     def feed(self, token: int) -> bool:
         # A completed filter is switched off, so a failure must end the job whatever `eos_after_completed` says.

@@ -6,7 +6,7 @@ from typing import Any
 
 from vocabridge.decoding.logits import mask_rows
 from vocabridge.errors import Error, GenerationError
-from vocabridge.masks import allowed_ids, with_tokens
+from vocabridge.masks import Mask, Masks, allowed_ids
 from vocabridge.matcher import Matcher
 
 # Finite even in float16, so it can be sampled, yet so low that a failed beam loses to any other.
@@ -38,7 +38,9 @@ class Generation:
     @property
     def must_end(self) -> bool:
         """Whether only EOS can come next."""
-        return self.has_ended or (self.matcher.can_stop and self.packed_mask() == self.matcher.eos_mask)
+        if self.has_ended or not self.matcher.can_stop:
+            return self.has_ended
+        return self.packed_mask() == self.matcher.eos_mask.to_bytes()
 
     def result(self) -> Any:
         """The parsed value. Raises the error if the sequence failed, or `GenerationError` if it was cut off."""
@@ -89,20 +91,23 @@ class Generation:
 
     def packed_mask(self) -> bytes:
         """Never empty."""
+        return self.shared_mask().to_bytes()
+
+    def shared_mask(self) -> Mask:
         if not (self.error or self._surplus):
             try:
                 if not (self.prefers_eos and self.matcher.can_stop):
-                    return self.matcher.packed_mask()
+                    return self.matcher.shared_mask()
             except Error as error:
                 self.error = error
         return self._ending_mask()
 
-    def _ending_mask(self) -> bytes:
-        eos_ids, mask = self.matcher.eos_ids, self.matcher.eos_mask
+    def _ending_mask(self) -> Mask:
+        eos_ids = self.matcher.eos_ids
         if self._surplus < 2:
-            return mask
+            return self.matcher.eos_mask
         # The engine does not stop at the EOS that the model prefers, so each of them is offered in turn.
-        return with_tokens(bytes(len(mask)), [eos_ids[self._surplus % len(eos_ids)]])
+        return self.matcher.vocab.owned(Masks).only([eos_ids[self._surplus % len(eos_ids)]])
 
     def rescue(self) -> list[int]:
         """The EOS tokens to allow when something else has banned all that fit. Incomplete text has then failed."""
@@ -110,12 +115,12 @@ class Generation:
             self.fail(
                 GenerationError(f"other sampling settings banned every token that fits after {self.text[-80:]!r}")
             )
-        return list(allowed_ids(self._ending_mask()).tolist())
+        return list(allowed_ids(self._ending_mask().to_bytes()).tolist())
 
 
 def restrict(logits: Any, generations: Sequence[Generation | None]) -> None:
     """Mask each row of logits. One that would hold only -inf, and so sample junk, gets its EOS back."""
-    masks = [generation.packed_mask() if generation else None for generation in generations]
+    masks = [generation.shared_mask() if generation else None for generation in generations]
     emptied = mask_rows(logits, masks, find_empty=True)
     for row, generation in enumerate(generations):
         if generation and (generation.error or row in emptied):

@@ -8,7 +8,7 @@ import inspect
 import json
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import pydantic
@@ -17,6 +17,7 @@ from formatron.schemas.schema import Schema, SubstringOf, TypeWithMetadata
 from pydantic_core import to_jsonable_python
 
 from vocabridge.errors import GrammarError
+from vocabridge.formatron.created_schemas import as_formatron_reads, source_of
 from vocabridge.readers.pydantic_schemas import FieldsOnly
 
 _KEYWORDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
@@ -77,10 +78,12 @@ class _AsFormatron(FieldsOnly):
 class _Writer:
     def __init__(self) -> None:
         self.definitions: dict[str, Any] = {}
-        self._names: dict[int, tuple[str, Any]] = {}  # by id, with the type itself so that its id stays taken
+        self._names: dict[Hashable, tuple[str, Any]] = {}  # by id, with the type itself so that its id stays taken
 
     def write(self, annotation: Any) -> dict[str, Any]:
         origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+        if (source := source_of(annotation)) is not None:
+            return self._source_reference(source, is_whole=True)  # type: ignore[no-any-return]
         if isinstance(annotation, TypeWithMetadata):
             return self._with_metadata(self.write(annotation.type), annotation.metadata or {})
         if origin is typing.Literal:
@@ -109,6 +112,15 @@ class _Writer:
             self._names[id(annotation)] = name, annotation
             self.definitions[name] = self._define(annotation, name)
         return {"$ref": f"#/$defs/{self._names[id(annotation)][0]}"}
+
+    def _source_reference(self, source: Any, is_whole: bool) -> Any:
+        if not isinstance(source, dict):
+            return source
+        if (key := (id(source), is_whole)) not in self._names:
+            name = str(len(self._names))
+            self._names[key] = name, source
+            self.definitions[name] = as_formatron_reads(source, self._source_reference, is_whole)
+        return {"$ref": f"#/$defs/{self._names[key][0]}"}
 
     def _define(self, annotation: Any, name: str) -> dict[str, Any]:
         if is_callable_schema(annotation):

@@ -1,42 +1,40 @@
 """The parts of a template as plain data: how each is written in KBNF, and what it captures."""
 
-import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from vocabridge.backends.kbnf.syntax import quote
-from vocabridge.constraint import Constraint
 from vocabridge.formatron.json_parsers import json_parser
 from vocabridge.formatron.json_schemas import json_schema
-from vocabridge.grammar import Grammar
-from vocabridge.tree.limits import MAX_WHITESPACE
-from vocabridge.vocab.vocabulary import Vocabulary
-
-Readings = Iterator[tuple[int, Any]]
-
-_BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b"</s>"], eos_ids=256)
 
 
 class Part(Protocol):
     def kbnf(self) -> str:
         """The expression that stands for this part in a rule."""
 
-    def readings(self, text: str) -> Readings:
-        """Each way that this part could begin `text`, as its length and value, the likeliest first."""
+    def likeliest_length(self, text: str) -> int | None:
+        """How much of the text Formatron's own extractor would take, where that is not as much as fits."""
+
+    def capture(self, own: str, following: str) -> Any:
+        """The value for a text that the part matches."""
+
+
+class _Greedy:
+    def likeliest_length(self, text: str) -> int | None:
+        return None
 
 
 @dataclass(frozen=True)
-class Literal:
+class Literal(_Greedy):
     text: str
 
     def kbnf(self) -> str:
         return quote(self.text)
 
-    def readings(self, text: str) -> Readings:
-        if text.startswith(self.text):
-            yield len(self.text), self.text
+    def capture(self, own: str, following: str) -> str:
+        return own
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,13 @@ class Regex:
     def kbnf(self) -> str:
         return f"#{quote(self.pattern.pattern)}"
 
-    def readings(self, text: str) -> Readings:
-        if match := self.pattern.match(text):
-            yield match.end(), match
-        for end in range(len(text), -1, -1):
-            if match := self.pattern.fullmatch(text, 0, end):
-                yield end, match
+    def likeliest_length(self, text: str) -> int | None:
+        match = self.pattern.match(text)
+        return match.end() if match else None
+
+    def capture(self, own: str, following: str) -> re.Match[str] | None:
+        # `re` does not know Rust's additions, such as `[[:alpha:]]`.
+        return self.pattern.fullmatch(own) or re.fullmatch("(?s).*", own)
 
 
 @dataclass(frozen=True)
@@ -61,53 +60,36 @@ class Complement:
     def kbnf(self) -> str:
         return f"#ex{quote(self.pattern.pattern)}"
 
-    def readings(self, text: str) -> Readings:
+    def likeliest_length(self, text: str) -> int | None:
         match = self.pattern.search(text)
-        start, end = match.span() if match else (len(text), len(text))
-        for length in (*range(start, -1, -1), *range(start + 1, end)):
-            yield length, text[:length]
+        return match.start() if match else None
+
+    def capture(self, own: str, following: str) -> str:
+        return own
 
 
 @dataclass(frozen=True)
-class Substring:
+class Substring(_Greedy):
     of: str
     captures_empty: bool
 
     def kbnf(self) -> str:
         return f"#substrs{quote(self.of)}"
 
-    def readings(self, text: str) -> Readings:
-        longest = 0
-        while longest < len(text) and text[: longest + 1] in self.of:
-            longest += 1
-        for length in range(longest, 0, -1):
-            yield length, text[:length]
-        yield 0, "" if self.captures_empty else None
+    def capture(self, own: str, following: str) -> str | None:
+        return own if own or self.captures_empty else None
 
 
 @dataclass(frozen=True)
 class Choice:
-    options: tuple[Part, ...]
+    options: tuple["Part | Choice", ...]
 
     def kbnf(self) -> str:
         return f"({' | '.join(option.kbnf() for option in self.options)})"
 
-    def readings(self, text: str) -> Readings:
-        for option in self.options:
-            # A parser may take JSON that was written for another option, and would give it the wrong type.
-            if not isinstance(option, Json) or option.begins(text):
-                yield from option.readings(text)
-
 
 @dataclass(frozen=True)
-class Invalid:
-    """In place of the value, where the text was read but its parser refused it."""
-
-    error: ValueError
-
-
-@dataclass(frozen=True)
-class Json:
+class Json(_Greedy):
     schema: str
     parse: Callable[[str], Any]
 
@@ -118,25 +100,8 @@ class Json:
     def kbnf(self) -> str:
         return f"#json{quote(self.schema)}"
 
-    def begins(self, text: str) -> bool:
-        matcher = Constraint(Grammar("json_schema", self.schema, MAX_WHITESPACE), _BYTES, "kbnf").matcher()
-        value = [*text[: _json_end(text)].lstrip().encode(), *_BYTES.eos_ids]
-        return matcher.validate(value) == len(value)
-
-    def readings(self, text: str) -> Readings:
-        if end := _json_end(text):
-            try:
-                value = self.parse(text[:end])
-            except ValueError as error:
-                value = Invalid(error)
-            yield end, value
-
-
-def _json_end(text: str) -> int:
-    try:
-        return json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))[1]
-    except ValueError:
-        return 0
+    def capture(self, own: str, following: str) -> Any:
+        return self.parse(own)
 
 
 @dataclass(frozen=True)
@@ -146,9 +111,10 @@ class Custom:
     def kbnf(self) -> str:
         return str(self.extractor.kbnf_reference)
 
-    def readings(self, text: str) -> Readings:
-        remaining, value = self.extractor.extract(text) or (text, None)
-        yield len(text) - len(remaining), value
-        # An extractor need not consume exactly what its rule matched.
-        for length in range(len(text) + 1):
-            yield length, value
+    def likeliest_length(self, text: str) -> int | None:
+        found = self.extractor.extract(text)
+        return len(text) - len(found[0]) if found else None
+
+    def capture(self, own: str, following: str) -> Any:
+        found = self.extractor.extract(own + following)
+        return found[1] if found else None

@@ -1,22 +1,39 @@
 """A snapshot of a Formatron builder: its KBNF grammar, and the captures of a text that matches it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from formatron.extractor import ChoiceExtractor, LiteralExtractor, SubstringExtractor
+from formatron.extractor import ChoiceExtractor, LiteralExtractor, NonterminalExtractor, SubstringExtractor
 from formatron.formats.json import JsonExtractor
 from formatron.formats.regex import RegexComplementExtractor, RegexExtractor
 from formatron.formatter import FormatterBuilder
 
 from vocabridge.errors import GrammarError
-from vocabridge.formatron import parts
-from vocabridge.formatron.builder import JsonField
+from vocabridge.formatron import captures, parts
+
+
+class JsonField(NonterminalExtractor):  # type: ignore[misc]
+    def __init__(self, nonterminal: str, capture_name: str | None, schema: Any) -> None:
+        super().__init__(nonterminal, capture_name)
+        self.part = parts.Json.of(schema)
+
+    @property
+    def kbnf_definition(self) -> str:
+        return f"{self.nonterminal} ::= {self.part.kbnf()};"
+
+    def extract(self, input_str: str) -> tuple[str, Any] | None:
+        data = input_str.encode()
+        for _, end in captures.readings(self.part, "", data, 0):
+            with suppress(ValueError):
+                return data[end:].decode(), self.part.parse(data[:end].decode())
+        return None
 
 
 @dataclass(frozen=True)
 class Template:
     kbnf: str
-    sequence: tuple[parts.Part, ...]
+    sequence: tuple[parts.Part | parts.Choice, ...]
     capture_names: tuple[str | None, ...]
 
     @classmethod
@@ -40,38 +57,15 @@ class Template:
 
     def __call__(self, text: str) -> dict[str, Any]:
         """The captures: each named part's value, or a list of them if the part was used more than once."""
+        rules = self.kbnf.partition("\n")[2]
         found: dict[str, list[Any]] = {}
-        for name, value in zip(self.capture_names, self._split(text), strict=True):
+        for name, value in zip(self.capture_names, captures.values(self.sequence, rules, text), strict=True):
             if name:
                 found.setdefault(name, []).append(value)
         return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
 
-    def _split(self, text: str) -> list[Any]:
-        """A value for each part, such that together they cover the text. Backtracks where greed would not."""
-        values: list[Any] = [None] * len(self.sequence)
-        tried = set()
-        error = None
-        stack = [(0, self.sequence[0].readings(text))]
-        while stack:
-            start, readings = stack[-1]
-            if (reading := next(readings, None)) is None:
-                stack.pop()
-                continue
-            if isinstance(reading[1], parts.Invalid):
-                error = error or reading[1].error
-                continue
-            done, end = len(stack), start + reading[0]
-            values[done - 1] = reading[1]
-            if done == len(self.sequence):
-                if end == len(text):
-                    return values
-            elif (done, end) not in tried:
-                tried.add((done, end))
-                stack.append((end, self.sequence[done].readings(text[end:])))
-        raise error or ValueError("the template's extractors cannot account for the whole text")
 
-
-def _part(extractor: Any) -> parts.Part:
+def _part(extractor: Any) -> parts.Part | parts.Choice:
     kind = type(extractor)  # a subclass may capture differently, so it counts as custom
     if kind is LiteralExtractor:
         return parts.Literal(extractor._literal)

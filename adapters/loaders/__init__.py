@@ -1,11 +1,11 @@
 """`load_vocabulary`: find the loader for a source, and reuse its work."""
 
 import os
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from vocabridge.errors import Error, VocabularyError
+from vocabridge.vocab.cache import Cache
 from vocabridge.vocab.model_files import HubFiles, ModelFiles, stamp
 from vocabridge.vocab.registry import Registry
 from vocabridge.vocab.table import TokenTable, read_once
@@ -32,6 +32,7 @@ LOADERS = Registry(
 # These are offered each file or folder that the built-in formats cannot read.
 FILE_LOADERS = Registry("vocabridge.file_loaders", {}, VocabularyError)
 
+_VOCABULARIES = Cache(is_costly=True, most=8)
 _FILE_SUFFIXES = (".json", ".gguf", ".model", ".tiktoken", ".txt")
 
 
@@ -43,10 +44,8 @@ def load_vocabulary(source: Any, eos_ids: TokenIds | None = None, size: int | No
     """
     if isinstance(source, Vocabulary) and eos_ids is None and size is None:
         return source
-    return _vocabulary(load_table(source), None if eos_ids is None else as_ids(eos_ids, "eos_ids"), size)
-
-
-_vocabulary = lru_cache(maxsize=8)(TokenTable.vocabulary)
+    table, eos = load_table(source), None if eos_ids is None else as_ids(eos_ids, "eos_ids")
+    return _VOCABULARIES.get((table, eos, size), lambda: table.vocabulary(eos, size), table.bytes_held)
 
 
 def load_table(source: Any) -> TokenTable:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, NoReturn
 
+from vocabridge.vocab.cache import Cache
 from vocabridge.vocab.errors import require
 
 require("jinja2", "chat")
@@ -15,12 +15,15 @@ from jinja2.ext import Extension, loopcontrols  # noqa: E402
 from jinja2.parser import Parser  # noqa: E402
 from jinja2.sandbox import ImmutableSandboxedEnvironment  # noqa: E402
 
+_TEMPLATES = Cache()
+_BYTES_PER_CHARACTER = 20
+
 
 def render(template: str, variables: Mapping[str, Any]) -> str:
-    return _compile(template).render({"tools": None, "documents": None, **variables})
+    compiled = _TEMPLATES.get(template, lambda: _compile(template), _BYTES_PER_CHARACTER * len(template))
+    return compiled.render({"tools": None, "documents": None, **variables})
 
 
-@lru_cache(maxsize=16)
 def _compile(template: str) -> Template:
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationBlock]

@@ -4,7 +4,6 @@ import re
 
 from vocabridge.readers.scanner import RuleReader
 from vocabridge.tree import charsets
-from vocabridge.tree.analysis import prune
 from vocabridge.tree.nodes import ANY, Node, chars, seq
 
 _SPACE = re.compile(r"(?:\s+|#[^\r\n]*)*")
@@ -16,7 +15,7 @@ _CONTROLS = {"\\t": "\t", "\\n": "\n", "\\r": "\r"}
 
 
 def read_gbnf(text: str) -> Node:
-    return prune(_Gbnf(text).read(), "no text matches the grammar")
+    return _Gbnf(text).read()
 
 
 class _Gbnf(RuleReader):

@@ -3,11 +3,12 @@
 import re
 
 from vocabridge.errors import GrammarError
-from vocabridge.readers.json_schema.containers import whitespace
 from vocabridge.readers.json_schema.values import read_schema
-from vocabridge.readers.regex import read_regex
+from vocabridge.readers.regex import read_regex, read_search
 from vocabridge.readers.scanner import RuleReader
-from vocabridge.tree.nodes import Lexeme, Node, Substring, lexeme, optional, repeat, seq
+from vocabridge.tree.json_nodes import Punctuation
+from vocabridge.tree.node_terms import NodeTerms
+from vocabridge.tree.nodes import NOTHING, Lexeme, Node, Substring, lexeme, optional, repeat, seq
 
 _SPACE = re.compile(r"(?:\s+|\(\*.*?\*\))*", re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -19,16 +20,17 @@ _OCTAL = re.compile(r"[0-3][0-7]{0,2}|[4-7][0-7]?")
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "'": "'", '"': '"', "\\": "\\", "/": "/"}
 
 
-def read_kbnf(text: str, max_whitespace: int) -> Node:
-    return _Kbnf(text, max_whitespace).read()
+def read_kbnf(text: str, punctuation: Punctuation) -> Node:
+    return _Kbnf(text, punctuation).read()
 
 
 class _Kbnf(RuleReader):
     language = "KBNF"
 
-    def __init__(self, source: str, max_whitespace: int) -> None:
+    def __init__(self, source: str, punctuation: Punctuation) -> None:
         super().__init__(source)
-        self._max_whitespace = max_whitespace
+        self._punctuation = punctuation
+        self._terms = NodeTerms()
         self._terminals: dict[tuple[str | None, str], Node] = {}
 
     def read(self) -> Node:
@@ -85,8 +87,9 @@ class _Kbnf(RuleReader):
             case "#substrs":
                 return Substring(text)
             case "#json":
-                return seq(whitespace(self._max_whitespace), read_schema(text, self._max_whitespace))
-        return Lexeme(read_regex(text, whole=prefix == "#e"), prefix[1:])
+                return seq(self._punctuation.space, read_schema(text, self._punctuation))
+        node = Lexeme(read_regex(text), "e") if prefix == "#e" else Lexeme(read_search(text), "ex")
+        return node if self._terms.edges(self._terms.of(node)) else NOTHING
 
     def _string(self, quote: str) -> str:
         pieces = []

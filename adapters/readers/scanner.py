@@ -5,10 +5,11 @@ from typing import NoReturn
 
 from vocabridge.errors import GrammarError
 from vocabridge.tree import charsets
+from vocabridge.tree.analysis import prune
 from vocabridge.tree.limits import MAX_NESTING, MAX_REPEAT, check, spend
 from vocabridge.tree.nodes import Node, Rule, alt, repeat
 
-_QUANTIFIER = re.compile(r"[?*+]|\{\s*([0-9]+)\s*(,\s*([0-9]*)\s*)?\}")
+_QUANTIFIER = re.compile(r"[?*+]|\{\s*([0-9]+|(?=,))\s*(,\s*([0-9]*)\s*)?\}")
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 
 
@@ -38,8 +39,8 @@ class Reader:
     def fail(self, cause: str) -> NoReturn:
         line = self.source.count("\n", 0, self.at) + 1
         column = self.at - self.source.rfind("\n", 0, self.at)
-        place = repr(self.source[self.at : self.at + 20]) if self.at < len(self.source) else "the end"
-        raise GrammarError(f"invalid {self.language} at line {line}, column {column} ({place}): {cause}")
+        here = repr(self.source[self.at : self.at + 20]) if self.at < len(self.source) else "the end"
+        raise GrammarError(f"invalid {self.language} at line {line}, column {column} ({here}): {cause}")
 
     def sequence(self) -> Node:
         raise NotImplementedError
@@ -87,7 +88,7 @@ class RuleReader(Reader):
     def __init__(self, source: str) -> None:
         super().__init__(source)
         self.bodies: dict[str, list[Node]] = {}
-        self._rules: dict[str, tuple[Rule, int]] = {}  # with the place of its first use
+        self._rules: dict[str, tuple[Rule, int]] = {}  # with where it is first used
 
     def rule(self, name: re.Match[str]) -> Rule:
         return self._rules.setdefault(name[0], (Rule(), name.start()))[0]
@@ -100,4 +101,5 @@ class RuleReader(Reader):
                 self.at = used_at
                 self.fail(f"the rule {name!r} is not defined")
             rule.body = alt(self.bodies[name])
-        return self._rules[start][0] if start in self._rules else Rule(alt(self.bodies[start]))
+        root = self._rules[start][0] if start in self._rules else Rule(alt(self.bodies[start]))
+        return prune(root, f"invalid {self.language}: no text matches it, as no way through its rules comes to an end")

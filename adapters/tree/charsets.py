@@ -1,10 +1,6 @@
 """Sets of characters, as sorted and separate ranges of code points."""
 
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
-from itertools import groupby
 
 Ranges = tuple[tuple[int, int], ...]
 
@@ -32,6 +28,18 @@ def subtract(ranges: Ranges, removed: Ranges) -> Ranges:
     return invert(invert(ranges) + removed)
 
 
+def intersect(ranges: Ranges, others: Ranges) -> Ranges:
+    return invert(invert(ranges) + invert(others))
+
+
+def within(ranges: Ranges, first: int, last: int) -> Ranges:
+    return tuple((max(low, first), min(high, last)) for low, high in ranges if low <= last and high >= first)
+
+
+def shifted(ranges: Ranges, offset: int) -> Ranges:
+    return tuple((low + offset, high + offset) for low, high in ranges)
+
+
 def of(chars: Iterable[str]) -> Ranges:
     return union((ord(char), ord(char)) for char in chars)
 
@@ -39,19 +47,3 @@ def of(chars: Iterable[str]) -> Ranges:
 def contains(ranges: Ranges, char: str) -> bool:
     code = ord(char)
     return any(low <= code <= high for low, high in ranges)
-
-
-def category(name: str) -> Ranges:
-    """A Unicode general category such as `Lu`, or all those that begin with one letter."""
-    return union(span for key, spans in _categories().items() if name in (key, key[0]) for span in spans)
-
-
-@cache
-def _categories() -> dict[str, list[tuple[int, int]]]:
-    found = defaultdict(list)
-    start = 0
-    for key, run in groupby(map(unicodedata.category, map(chr, range(LAST + 1)))):
-        end = start + len(list(run))
-        found[key].append((start, end - 1))
-        start = end
-    return found

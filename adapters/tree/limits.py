@@ -1,24 +1,24 @@
 """Limits on grammars, which may come from a server's clients. docs/grammars.md lists them."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from vocabridge.errors import GrammarError
 
+W = TypeVar("W", bound="limited_work")
+
 MAX_SOURCE = 4_000_000  # characters
-MAX_UNPARSED_SOURCE = 250_000  # for Lark and regexes, which llguidance reads with no bound on its work
+MAX_SHORT_SOURCE = 250_000  # for Lark and regexes
 MAX_CHOICES = 50_000
 MAX_JSON_VALUES = 200_000  # in the text of a schema
 MAX_NESTING = 64  # groups in a regex or a rule
-MAX_JSON_NESTING = 127  # objects and arrays in the text of a schema; llguidance reads no deeper
+MAX_JSON_NESTING = 127  # objects and arrays in the text of a schema
+MAX_OPTIONAL_DEPTH = 100  # in generated JSON; any deeper, an object or array opens only if the schema requires it
 MAX_REPEAT = 1_000_000
 MAX_WHITESPACE = 1024
-MAX_STEPS = 1_000_000  # for rewriting one grammar; a step takes under a microsecond
-
-_steps_left: ContextVar[list[int]] = ContextVar("steps_left")
+MAX_STEPS = 1_000_000  # for reading a grammar, and again for writing it for a backend; a step takes under 1 µs
+MAX_STEPS_FOR_A_TOKEN = 200_000  # after which the automaton gives up on a text
 
 
 def check(amount: float, limit: int, what: str) -> None:
@@ -32,6 +32,8 @@ def load_json(text: str) -> Any:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise GrammarError(f"invalid JSON Schema: {error}") from error
+    if len(text) <= MAX_JSON_VALUES and text.count("{") + text.count("[") <= MAX_JSON_NESTING:
+        return value
     level, depth, count = [value], 0, 0
     while level := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
@@ -42,20 +44,31 @@ def load_json(text: str) -> Any:
     return value
 
 
-@contextmanager
-def limited_work(steps: int = MAX_STEPS) -> Iterator[None]:
+class limited_work:
     """Count the steps that the enclosed code spends. Unlike a clock, this gives every machine the same verdict."""
-    token = _steps_left.set([steps])
-    try:
-        yield
-    except RecursionError:
-        raise GrammarError("the grammar's nesting is past the limit of Python's stack") from None
-    finally:
-        _steps_left.reset(token)
+
+    __slots__ = ("_token", "limit", "spent")
+
+    def __init__(self, steps: int = MAX_STEPS) -> None:
+        self.limit = steps
+        self.spent = 0
+
+    def __enter__(self: W) -> W:
+        self._token = _work.set(self)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        _work.reset(self._token)
+        if kind is RecursionError:
+            raise GrammarError("the grammar's nesting is past the limit of Python's stack") from None
+
+
+_work: ContextVar[limited_work | None] = ContextVar("work", default=None)
 
 
 def spend(steps: int) -> None:
-    left = _steps_left.get()
-    left[0] -= steps
-    if left[0] < 0:
-        raise GrammarError(f"the grammar is too complex: rewriting it is past the limit of {MAX_STEPS:,} steps")
+    """Count steps against the innermost `limited_work`, if there is one."""
+    if work := _work.get():
+        work.spent += steps
+        if work.spent > work.limit:
+            raise GrammarError(f"the grammar is too complex: it takes more than the limit of {work.limit:,} steps")

@@ -1,4 +1,7 @@
-"""The tree that every kind of grammar is read into. Nodes compare by identity, so sharing one is cheap."""
+"""The tree that every kind of grammar is read into. Nodes compare by identity, so sharing one is cheap.
+
+Build nodes with the functions at the end, which simplify. They give `NOTHING` for a part that no text matches.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Iterable
@@ -6,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from vocabridge.tree import charsets
+from vocabridge.tree.charsets import Ranges
 from vocabridge.tree.limits import spend
 
 N = TypeVar("N", bound=Hashable)
@@ -13,7 +17,7 @@ N = TypeVar("N", bound=Hashable)
 
 class Node:
     """The lengths are in characters, and `size` counts the atoms once repeats are written out.
-    None of the three looks through a `Rule`."""
+    None of the three looks through a `Rule` or into JSON."""
 
     shortest: float = 1
     longest: float = 1
@@ -32,37 +36,31 @@ class Text(Node):
 
 @dataclass(eq=False)
 class Chars(Node):
-    ranges: charsets.Ranges
+    ranges: Ranges
 
 
 @dataclass(eq=False)
-class Opaque(Node):
-    """One character from a class that only Rust's regex engine can evaluate."""
+class Look(Node):
+    """A lookahead or lookbehind, which anchors and word boundaries are too. Readers resolve these to a `Dfa`."""
 
-    source: str
-
-
-@dataclass(eq=False)
-class Assertion(Node):
-    """An anchor or a word boundary, as Rust writes it."""
-
-    source: str
-    shortest = longest = 0
-
-
-@dataclass(eq=False)
-class Lookahead(Node):
     item: Node
-    negated: bool
+    is_behind: bool
+    is_negated: bool
     shortest = longest = 0
+
+    @property
+    def parts(self) -> tuple[Node, ...]:
+        return (self.item,)
 
 
 class Seq(Node):
     def __init__(self, items: tuple[Node, ...]) -> None:
         self.items = items
-        self.shortest = sum(item.shortest for item in items)
-        self.longest = sum(item.longest for item in items)
-        self.size = sum(item.size for item in items)
+        self.shortest = self.longest = self.size = 0
+        for item in items:
+            self.shortest += item.shortest
+            self.longest += item.longest
+            self.size += item.size
 
     @property
     def parts(self) -> tuple[Node, ...]:
@@ -72,9 +70,13 @@ class Seq(Node):
 class Alt(Node):
     def __init__(self, items: tuple[Node, ...]) -> None:
         self.items = items
-        self.shortest = min((item.shortest for item in items), default=math.inf)
-        self.longest = max((item.longest for item in items), default=0)
-        self.size = sum(item.size for item in items)
+        self.shortest, self.longest, self.size = math.inf, 0, 0
+        for item in items:
+            if item.shortest < self.shortest:
+                self.shortest = item.shortest
+            if item.longest > self.longest:
+                self.longest = item.longest
+            self.size += item.size
 
     @property
     def parts(self) -> tuple[Node, ...]:
@@ -93,8 +95,22 @@ class Repeat(Node):
         return (self.item,)
 
 
+class Dfa(Node):
+    """A deterministic finite automaton, for what a regex cannot say: intersections, exclusions and arithmetic.
+
+    It starts in state 0. Each state has its edges, and its distance from a state where the text may end.
+    """
+
+    longest = math.inf
+
+    def __init__(self, edges: tuple[tuple[tuple[Ranges, int], ...], ...], distances: tuple[int, ...]) -> None:
+        self.edges, self.distances = edges, distances
+        self.shortest = distances[0]
+        self.size = sum(map(len, edges))
+
+
 class Lexeme(Node):
-    """A part without rules, to be matched as one regex if its automaton is small enough.
+    """A part without rules, to be matched as one regex.
 
     `mode` is KBNF's: `e` stops at the first match, and `ex` is any text in which there is no match.
     Neither matches empty text.
@@ -109,9 +125,10 @@ class Lexeme(Node):
         return (self.item,)
 
 
-@dataclass(eq=False)
 class Substring(Node):
-    text: str
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.shortest, self.longest = 0, len(text)
 
 
 class Rule(Node):
@@ -129,8 +146,8 @@ class Rule(Node):
 
 EMPTY: Node = Text("")
 NOTHING: Node = Alt(())
-START, END = Assertion(r"\A"), Assertion(r"\z")
 ANY = Chars(charsets.invert(()))
+ANY_TEXT = Repeat(ANY, 0, None)
 
 
 def chars(ranges: Iterable[tuple[int, int]]) -> Node:
@@ -141,16 +158,17 @@ def chars(ranges: Iterable[tuple[int, int]]) -> Node:
 
 def seq(*parts: Node | str) -> Node:
     spend(4 + len(parts))
-    items = tuple(Text(part) if isinstance(part, str) else part for part in parts if part not in ("", EMPTY))
+    items = [Text(part) if isinstance(part, str) else part for part in parts if part and part is not EMPTY]
     if NOTHING in items:
         return NOTHING
-    return Seq(items) if len(items) > 1 else items[0] if items else EMPTY
+    return Seq(tuple(items)) if len(items) > 1 else items[0] if items else EMPTY
 
 
 def alt(parts: Iterable[Node]) -> Node:
-    items = tuple(dict.fromkeys(part for part in parts if part is not NOTHING))
+    items = dict.fromkeys(parts)
+    items.pop(NOTHING, None)
     spend(4 + len(items))
-    return Alt(items) if len(items) > 1 else items[0] if items else NOTHING
+    return Alt(tuple(items)) if len(items) > 1 else next(iter(items), NOTHING)
 
 
 def repeat(item: Node, least: int = 0, most: int | None = None) -> Node:
@@ -170,7 +188,14 @@ def optional(item: Node) -> Node:
 
 def lexeme(*parts: Node | str) -> Node:
     item = seq(*parts)
-    return item if item is NOTHING or isinstance(item, Text | Lexeme) else Lexeme(item)
+    return item if item is NOTHING or isinstance(item, Text | Lexeme | Dfa) else Lexeme(item)
+
+
+def rebuilt(node: Node, parts: list[Node]) -> Node:
+    """A sequence, choice or repeat like this one, of other parts. A rule gives way to its body."""
+    if isinstance(node, Repeat):
+        return repeat(parts[0], node.least, node.most)
+    return alt(parts) if isinstance(node, Alt) else seq(*parts) if parts else node
 
 
 def walk(root: Node) -> list[Node]:

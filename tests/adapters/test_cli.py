@@ -7,6 +7,7 @@ import pytest
 import tokenizers
 from models import SMOLLM2, model_folder
 from tokenizer_files import gguf_file, save_configs
+from walks import BACKENDS
 
 from vocabridge.cli import main
 
@@ -54,7 +55,7 @@ def test_logits_too_narrow_for_the_text_are_unsafe(run):
     assert (status, report["round_trip"]["failures"][0]["sample"]) == (1, "English")
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     ("text", "outcome", "expected"),
     [("ab12", "complete", b"0123456789"), ("ab", "incomplete", b"0123456789"), ("about", "refused", b"0123456789")],

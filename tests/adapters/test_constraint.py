@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 import pydantic
 import pytest
+from walks import BACKENDS
 
 import vocabridge as vb
-from vocabridge.backends import BACKENDS
+from vocabridge import backends
 from vocabridge.conformance.backend import EOS, UNUSED, VOCAB, accept
 
 
@@ -39,7 +40,7 @@ def test_a_pydantic_result_survives_pickling_and_runs_validators():
         accept(matcher_for(grammar), *b'{"n": 3}').result()
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_pydantic_model_gets_no_keys_that_it_would_ignore(backend):
     class Cat(pydantic.BaseModel):
         kind: Literal["cat"]
@@ -113,14 +114,14 @@ def test_the_cache_is_shared_and_bounded():
     compiled = []
 
     def spy(grammar, vocab):
-        new_parser = BACKENDS["llguidance"](grammar, vocab)
+        new_parser = backends.BACKENDS["llguidance"](grammar, vocab)
         compiled.append(weakref.ref(new_parser))
         return new_parser
 
     def constraint(number):
         return vb.Constraint(vb.Grammar.json_schema({"const": number}), VOCAB, "spy")
 
-    BACKENDS.register("spy", spy)
+    backends.BACKENDS.register("spy", spy)
     vb.set_cache_size(4)
     try:
         evicted = constraint(0).matcher()
@@ -131,12 +132,12 @@ def test_the_cache_is_shared_and_bounded():
         assert [number for number, ref in enumerate(compiled) if ref()] == [0, 96, 97, 98, 99]
         assert accept(evicted, ord("0")).result() == 0
     finally:
-        vb.set_cache_size(32)
+        vb.set_cache_size(1000)
 
 
 def test_sequences_at_one_state_share_its_mask():
     first, second = (accept(matcher_for(vb.Grammar.regex("shared[a-z]+")), *b"shared") for _ in range(2))
-    assert first.packed_mask() is second.packed_mask()
+    assert first.shared_mask() is second.shared_mask()
 
 
 def test_rollback_past_what_the_state_cache_remembers():

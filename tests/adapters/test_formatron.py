@@ -1,9 +1,11 @@
 import datetime
 import pickle
+import random
 from typing import Annotated, Literal
 
 import pydantic
 import pytest
+from walks import finish
 
 import vocabridge as vb
 from vocabridge.backends.kbnf import engine_vocabulary
@@ -18,6 +20,7 @@ from formatron.schemas.json_schema import create_schema
 from formatron.schemas.pydantic import ClassSchema, callable_schema
 from formatron.schemas.schema import SubstringOf
 
+HEADER = {"$id": "https://example.com/a", "$schema": "https://json-schema.org/draft/2020-12/schema"}
 both_builders = pytest.mark.parametrize("builder", [FormatterBuilder, formatter.FormatterBuilder])
 
 
@@ -52,8 +55,7 @@ def greet(name: Literal["Ann", "Bo"]):
 
 
 def from_dict(schema):
-    header = {"$id": "https://example.com/a", "$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return create_schema(header | {"type": "object", "properties": {"a": schema}})
+    return create_schema(HEADER | {"type": "object", "properties": {"a": schema}})
 
 
 class Sum(NonterminalExtractor):
@@ -118,6 +120,24 @@ def test_captures_are_the_text_that_the_part_matched():
     assert (found["a"], found["b"].group()) == ("none", "really")
 
 
+def test_json_parts_that_could_swallow_what_follows():
+    f = FormatterBuilder()
+    f.append_line(f"v{f.json(int, capture_name='major')}.{f.json(int, capture_name='minor')}")
+    assert captures(f, "v1.2\n") == {"major": 1, "minor": 2}
+
+
+@pytest.mark.filterwarnings("ignore:Possible nested set")
+@pytest.mark.parametrize("pattern", [r"\w+", "[[:alpha:]]+", r"\W*\s", r"(?i)k\d?"])
+def test_whatever_the_mask_allows_is_captured(pattern):
+    f = FormatterBuilder()
+    f.append_str(f"{f.regex(pattern, capture_name='word')}!")
+    texts = [*"नमस्ते K\u212ak٣\x1c²!", "</s>"]
+    vocab = vb.Vocabulary([text.encode() for text in texts], len(texts) - 1)
+    for seed in range(10):
+        matcher = finish(random.Random(seed), vb.Constraint(vb.Grammar.formatron(f), vocab).matcher())
+        assert matcher.result()["word"].group() == matcher.text[:-1]
+
+
 def test_literal_text_stays_text():
     f = FormatterBuilder()
     f.append_str(text := 'it\'s "x"; start ::= \\ \U000e0041\x7f')
@@ -154,6 +174,14 @@ def test_an_empty_builder_is_refused():
         (from_dict({"type": "number", "minimum": 0}), '{"a": 0.5}', {"a": 0.5}, ['{"a": -0.5}']),
         (from_dict({"type": "string", "pattern": ".+"}), '{"a": "x"}', {"a": "x"}, ['{"a": "x"y"}']),
         (from_dict({"$ref": "#"}), '{"a": {"a": {}}}', {"a": {"a": {}}}, ['{"a": {"a": 1}}']),
+        (from_dict({"type": "string", "format": "date"}), '{"a": "2024-02-29"}', {"a": "2024-02-29"}, ['{"a": "x"}']),
+        (
+            from_dict({"type": "array", "items": {"type": "null"}, "maxItems": 1}),
+            '{"a": [null]}',
+            {"a": [None]},
+            ['{"a": [1]}'],
+        ),
+        (create_schema(HEADER | {"type": "array", "items": {"type": "integer", "multipleOf": 2}}), "[2]", [2], ["[1]"]),
         (list[int], " [1, 2]", [1, 2], ["[1,]", "[" + " " * 65 + "]"]),
     ],
 )

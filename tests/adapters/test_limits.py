@@ -43,7 +43,7 @@ optionals = " ".join(f'"<{i}>"?' for i in range(300))
 matches("kbnf", G.kbnf(f'start ::= {optionals} ".";'), "<3><299>.", "<3><2>.")
 matches("kbnf", G.kbnf("start ::= " + '#"a*" ' * 30 + '".";'), "a" * 200 + ".", "b.")
 matches("kbnf", G.kbnf("start ::= " + " | ".join(f'"{i}" x' for i in range(10000)) + '; x ::= "." | "!";'), "77.", "7")
-for backend in "kbnf", "llguidance":
+for backend in "automaton", "kbnf", "llguidance":
     matches(backend, G.regex("(a|b)*a(a|b){30}"), "ba" + "b" * 30, "ab" + "b" * 30)
     matches(backend, G.regex(r"\w{2,3000}"), "x" * 3000, "x" * 3001)
     matches(backend, G.regex("((a{1000}){1000}){1000}|b"), "b", "a")
@@ -51,7 +51,13 @@ for backend in "kbnf", "llguidance":
     matches(backend, G.json_schema({"minLength": 2, "maxLength": 2**31}), '"ab"', '"a"')
     matches(backend, G.json_schema({"minItems": 2, "maxItems": 10**9}), "[1,2]", "[1]")
     matches(backend, G.json_schema({"properties": {f"k{i}": {"const": i} for i in range(500)}}), '{"k7":7}', '{"k7":8}')
-matches("llguidance", G.json_schema(chain(15000, lambda ref: ref)), "1", "x")
+    matches(backend, G.json_schema({"maxLength": 65535}), '"' + "ab c" * 15000 + '"', '"')
+    matches(backend, G.json_schema({"maxLength": 65535}), '"Hi"', '"')
+    matches(backend, G.regex(r"(\w+\s?){1,40}"), "the quick brown fox jumps over the lazy dog", "a " * 41)
+matches(None, G.regex(r"(.{1,80}\n?){1,20}"), "line\n" * 20, "line\n" * 21)
+matches(None, G.regex("(?i)" + r"\pL" * 80_000), "aB" * 40_000, "a")
+matches(None, G.json_schema({"properties": {f"k{i}": {"const": i} for i in range(5000)}}), '{"k7":7}', '{"k7":8}')
+matches(None, G.choice(map(str, range(50_000))), "49999", "50000")
 compiled("llguidance", G.lark("start: r0\n" + "".join(f'r{i}:"a" r{i + 1}\n' for i in range(13000)) + 'r13000: "b"'))
 """
 
@@ -66,13 +72,19 @@ refused("kbnf", G.json_schema({"allOf": [{"pattern": "a.{30}$"}, {"pattern": "b.
 refused("kbnf", G.json_schema(chain(60, lambda ref: {"allOf": [ref, ref]})), "too complex")
 refused("kbnf", G.json_schema(chain(60, lambda ref: {"anyOf": [ref, ref]})), "number of cases")
 refused("kbnf", G.json_schema(chain(15000, lambda ref: ref)), "nesting")
-refused("llguidance", G.json_schema(chain(30000, lambda ref: {"items": ref})), "too large")
-for backend in "kbnf", "llguidance":
+refused("llguidance", G.json_schema(chain(30000, lambda ref: {"items": ref})), "too complex")
+refused(None, G.lark("start: /" + "a?" * 100_000 + "/"), "too complex")
+refused(None, G.lark("start: A\nA: " + '"a"?' * 50_000), "too complex")
+refused(None, G("choice", json.dumps(["a"] * 50_001)), "number of choices")
+for backend in "automaton", "kbnf", "llguidance":
     refused(backend, G("json_schema", '{"items":' * 128 + "true" + "}" * 128), "nesting")
     refused(backend, G("json_schema", "[" * 999_999), "invalid JSON Schema")
     refused(backend, G.json_schema({"enum": list(range(200_001))}), "number of values")
     refused(backend, G.json_schema({"minItems": 1_000_001}), "past the limit")
     refused(backend, G.gbnf("root ::= " + "(" * 9999), "nesting")
+    refused(backend, G.regex("a?" * 100_000), "too complex")
+    refused(backend, G.json_schema({"multipleOf": 999983}), "'multipleOf' at #")
+    refused(backend, G.json_schema({"patternProperties": {f"k{i}x": {} for i in range(500)}}), "'patternProperties'")
 """
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 from models import SMOLLM2, model_folder
+from walks import BACKENDS
 
 from vocabridge.conformance.engine import EngineConformance
 
@@ -30,7 +31,7 @@ def sentencepiece(folder):
 class Matrix(EngineConformance):
     """Each engine's tests add the `engine` fixture."""
 
-    @pytest.fixture(params=["kbnf", "llguidance"])
+    @pytest.fixture(params=BACKENDS)
     def backend(self, request):
         return request.param
 

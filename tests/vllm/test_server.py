@@ -87,7 +87,7 @@ def test_streamed_completions(client):
 
 
 def test_a_bad_grammar_gets_a_400_with_its_cause(client):
-    with pytest.raises(openai.BadRequestError, match="invalid regex grammar"):
+    with pytest.raises(openai.BadRequestError, match="invalid regex at line 1, column 2"):
         ask(client, vb.Grammar.regex("("))
 
 

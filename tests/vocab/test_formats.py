@@ -20,6 +20,7 @@ from tokenizer_files import (
     rwkv_package,
     save_configs,
 )
+from walks import BACKENDS
 
 import vocabridge as vb
 
@@ -152,7 +153,7 @@ def test_rank_files_agree_with_llama_models(family, monkeypatch):
         assert vocab.tokens[:128000] == vb.load_vocabulary(gguf_file("llama-bpe")).tokens[:128000]
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_an_eos_that_a_rank_file_omits_ends_a_match(tmp_path, backend):
     vocab = vb.load_vocabulary(write(tmp_path / "ranks", SMALL_FILES["ranks.tiktoken"]), eos_ids=5)
     matcher = vb.Constraint(vb.Grammar.choice([" a"]), vocab, backend).matcher()

@@ -9,49 +9,56 @@ on to something incomplete. So each sequence runs on two engines that cannot end
   The text is complete when the sentinel finishes a copy of it.
 """
 
+import math
 import secrets
-from collections import deque
 from copy import copy
-from functools import lru_cache
 from itertools import compress
 from typing import Any
 
 import kbnf
 import numpy as np
 
+from vocabridge.automaton.recursion import can_follow
 from vocabridge.backends import NewParser, Parser
 from vocabridge.backends.kbnf.engines import fits, new_engine, new_vocabulary
-from vocabridge.backends.kbnf.source import Source, read
 from vocabridge.backends.kbnf.syntax import NEVER, quote
+from vocabridge.backends.kbnf.text import KbnfText
 from vocabridge.backends.kbnf.token_groups import TokenGroups
-from vocabridge.grammar import Grammar
-from vocabridge.tree.limits import limited_work
+from vocabridge.backends.kbnf.whole_characters import with_whole_characters
+from vocabridge.readers.source import Source
+from vocabridge.vocab.cache import Cache
 from vocabridge.vocab.vocabulary import Vocabulary
 
 # Unguessable, so no text can contain it; its first byte occurs once, so it cannot overlap itself.
 _SENTINEL = "\x01" + secrets.token_urlsafe(9)
 
-_IDLE_MASKERS = 8  # kept for each grammar, because their mask caches are warm
 _MASKS_PER_MASKER = 8192  # kbnf never evicts from that cache, so a masker retires after this many masks
 _CACHED_ITEMS = 1 << 23  # or sooner, since each cached mask holds a chart that can have every production in it
 _REPLAY_SPAN = 512  # kbnf can only go back by replaying; past this many tokens, that starts from a checkpoint
+_VOCABULARY_BYTES_PER_TOKEN = 150
+_BYTES_PER_LINE = 400
 
 
-@lru_cache(maxsize=4)
 def engine_vocabulary(vocab: Vocabulary) -> Any:
     """The text tokens as a `kbnf.Vocabulary`, for driving kbnf or Formatron directly."""
+    return vocab.owned(_engine_vocabulary, _VOCABULARY_BYTES_PER_TOKEN)
+
+
+def _engine_vocabulary(vocab: Vocabulary) -> Any:
     return new_vocabulary(compress(enumerate(vocab.tokens), vocab.is_text.tolist()))
 
 
-def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
+def compile_grammar(grammar: Source, vocab: Vocabulary) -> NewParser:
     engines = _Engines(grammar, vocab)
-    return lambda: _Parser(engines, engines.take_masker(), copy(engines.checker))
+    return with_whole_characters(
+        lambda: _Parser(engines, engines.unused_masker.copy(), copy(engines.checker)), grammar, vocab
+    )
 
 
 class _Masker:
     """An engine, and how many more masks it may cache."""
 
-    def __init__(self, engine: Any, masks_left: int) -> None:
+    def __init__(self, engine: Any, masks_left: float) -> None:
         self.engine = engine
         self.masks_left = masks_left
 
@@ -60,37 +67,42 @@ class _Masker:
 
 
 class _Engines:
-    """What the parsers of one grammar share."""
+    """What the parsers of one grammar start from. They only copy it, so none of them can spoil it."""
 
-    def __init__(self, grammar: Grammar, vocab: Vocabulary) -> None:
-        with limited_work():
-            root = read(grammar)
-            source = Source(root, fits)
+    def __init__(self, grammar: Source, vocab: Vocabulary) -> None:
+        def fits_once(terminal: str, max_bytes: int) -> bool:
+            return vocab.owned(_regex_sizes).get(
+                (terminal, max_bytes), lambda: fits(terminal, max_bytes), len(terminal)
+            )
+
+        text = KbnfText(grammar.tree, fits_once)
         self.vocab = vocab
-        self.ends_at_first_match = grammar.kind == "kbnf"
-        self.checker = new_engine(source.followed_by(quote(_SENTINEL)), new_vocabulary([(0, _SENTINEL.encode())]))
-        groups = TokenGroups(root, vocab)
-        masker = new_engine(source.followed_by(NEVER), new_vocabulary(enumerate(groups.tokens)), cache_masks=True)
-        self.unused_masker = _Masker(masker, min(_MASKS_PER_MASKER, _CACHED_ITEMS // (len(source.lines) + 1)))
-        self.mask_words = len(groups.tokens) // 64 + 1
-        self.spread = lru_cache(maxsize=128)(groups.spread)
-        self.idle_maskers: deque[_Masker] = deque(maxlen=_IDLE_MASKERS)
+        self.substitutes = text.lowered.substitutes
+        self.ends_at_first_match = grammar.ends_at_first_match
+        self.checker = new_engine(text.followed_by(quote(_SENTINEL)), new_vocabulary([(0, _SENTINEL.encode())]))
+        self.groups = TokenGroups(text.lowered.root, vocab)
+        # Where the automaton follows the grammar, kbnf is never asked about a state twice.
+        caches_masks = grammar.has_rules and not can_follow(grammar.tree)
+        masker = new_engine(text.followed_by(NEVER), new_vocabulary(enumerate(self.groups.tokens)), caches_masks)
+        masks = min(_MASKS_PER_MASKER, _CACHED_ITEMS // (len(text.lines) + 1)) if caches_masks else math.inf
+        self.unused_masker = _Masker(masker, masks)
+        self.mask_words = len(self.groups.tokens) // 64 + 1
+        self.size = 2 * text.automaton_bytes + _BYTES_PER_LINE * len(text.lines) + 8 * vocab.size
+        self.size += _VOCABULARY_BYTES_PER_TOKEN * len(self.groups.tokens)
+        self._spread = Cache()
 
-    def take_masker(self) -> _Masker:
-        try:
-            masker = self.idle_maskers.pop()
-        except IndexError:
-            return self.unused_masker.copy()
-        masker.engine.reset()
-        if not self.idle_maskers:  # the rest of a batch should start warm too
-            self.idle_maskers.append(masker.copy())
-        return masker
+    def spread(self, group_mask: bytes) -> bytes:
+        size = len(group_mask) + self.vocab.size // 8
+        return self._spread.get(group_mask, lambda: self.groups.spread(group_mask), size)
+
+
+def _regex_sizes(vocab: Vocabulary) -> Cache:
+    return Cache()
 
 
 class _Parser(Parser):
-    shares_states = True
-
     def __init__(self, engines: _Engines, masker: _Masker, checker: Any) -> None:
+        self.substitutes, self.shared_bytes = engines.substitutes, engines.size
         self._engines = engines
         self._masker = masker
         self._checker = checker
@@ -100,9 +112,6 @@ class _Parser(Parser):
         # kbnf writes 64 bits at a time, unchecked.
         self._bits = np.zeros(engines.mask_words, np.uint64)
         self._address = self._bits.ctypes.data
-
-    def __del__(self) -> None:
-        self._engines.idle_maskers.append(self._masker)
 
     def mask(self) -> bytes:
         if self._engines.ends_at_first_match and self.can_stop():

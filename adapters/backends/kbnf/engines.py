@@ -3,12 +3,10 @@
 import logging
 import threading
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import kbnf
 
-from vocabridge.backends.kbnf.syntax import quote
 from vocabridge.errors import GrammarError
 
 
@@ -44,7 +42,6 @@ def new_engine(source: str, vocabulary: Any, cache_masks: bool = False, max_byte
         raise GrammarError(f"kbnf cannot compile the grammar: {cause}") from error
 
 
-@lru_cache(maxsize=1024)
 def fits(terminal: str, max_bytes: int) -> bool:
     """Whether kbnf can build a regex's automaton in so many bytes."""
     try:
@@ -54,9 +51,3 @@ def fits(terminal: str, max_bytes: int) -> bool:
             raise
         return False
     return True
-
-
-def matching_tokens(pattern: str, vocabulary: Any) -> list[int]:
-    engine = new_engine(f"start ::= #{quote(pattern)};", vocabulary)
-    engine.compute_allowed_token_ids()
-    return list(engine.get_allowed_token_ids_from_last_computation())

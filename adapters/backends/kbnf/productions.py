@@ -1,4 +1,4 @@
-"""Flatten expressions into plain productions that kbnf compiles quickly.
+"""Flatten a tree into plain productions that kbnf compiles quickly.
 
 kbnf expands every combination of the symbols in a rule that can be empty, and builds a whole automaton for each
 regex. So here no symbol is empty, and a regex with a large automaton is taken apart into rules.
@@ -6,15 +6,17 @@ regex. So here no symbol is empty, and a regex with a large automaton is taken a
 
 from collections.abc import Callable, Iterable
 
+from vocabridge.backends.dfa_writer import as_rules
 from vocabridge.backends.kbnf.syntax import quote
-from vocabridge.backends.regex_writer import without_empty, write_regex
+from vocabridge.backends.regex_writer import write_regex
 from vocabridge.errors import GrammarError
 from vocabridge.tree import analysis, finite
+from vocabridge.tree.lengths import without_empty
 from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import (
     EMPTY,
     Alt,
-    Assertion,
+    Dfa,
     Lexeme,
     Node,
     Repeat,
@@ -26,7 +28,6 @@ from vocabridge.tree.nodes import (
     lexeme,
     repeat,
     seq,
-    walk,
 )
 
 Symbol = int | str  # a nonterminal's number, or a terminal as KBNF writes it
@@ -55,10 +56,11 @@ def in_blocks(item: Node, least: int, most: int | None, then: Node = EMPTY, mode
 
 
 class Productions:
-    """`rules[0]` is the start. Each rule matches its expression's texts, except for the empty one."""
+    """`rules[0]` is the start. Each rule matches its node's texts, except for the empty one."""
 
     def __init__(self, root: Node, fits: Fits) -> None:
         self.rules: Rules = {}
+        self.automaton_bytes = 0
         self._fits = fits
         self._pending: list[tuple[int, Node]] = []
         self._symbols: dict[Node, Symbol] = {}
@@ -71,37 +73,37 @@ class Productions:
         texts = [node.text for node in self._nullable if isinstance(node, Substring) and len(node.text) > _LONG_TEXT]
         self._native_text = max(sorted(texts), key=len, default=None)
         self._defer(root)
-        for number, expr in self._pending:
-            self.rules[number] = list(dict.fromkeys(filter(None, self._expand(expr, number))))
+        for number, node in self._pending:
+            self.rules[number] = list(dict.fromkeys(filter(None, self._expand(node, number))))
 
     def _add(self, productions: list[Production]) -> int:
         spend(10)
         self.rules[len(self.rules)] = productions
         return len(self.rules) - 1
 
-    def _defer(self, expr: Node) -> int:
-        self._pending.append((self._add([]), expr))
+    def _defer(self, node: Node) -> int:
+        self._pending.append((self._add([]), node))
         return len(self.rules) - 1
 
-    def _symbol(self, expr: Node) -> Symbol:
-        if expr not in self._symbols:
-            terminal = self._terminal(expr)
-            self._symbols[expr] = self._defer(expr) if terminal is None else terminal
-        return self._symbols[expr]
+    def _symbol(self, node: Node) -> Symbol:
+        if node not in self._symbols:
+            terminal = self._terminal(node)
+            self._symbols[node] = self._defer(node) if terminal is None else terminal
+        return self._symbols[node]
 
-    def _terminal(self, expr: Node) -> str | None:
-        match expr:
-            case Text() if expr.text:
-                spend(2 * len(expr.text))
-                return quote(expr.text)
-            case Substring() if expr.text == self._native_text:
-                spend(2 * len(expr.text))
-                return "#substrs" + quote(expr.text)
+    def _terminal(self, node: Node) -> str | None:
+        match node:
+            case Text() if node.text:
+                spend(2 * len(node.text))
+                return quote(node.text)
+            case Substring() if node.text == self._native_text:
+                spend(2 * len(node.text))
+                return "#substrs" + quote(node.text)
             case Text() | Substring() | Seq() | Alt() | Repeat() | Rule():
                 return None
             case Lexeme():
-                return self._regex(expr.item, expr.mode)
-        return self._regex(expr, "")
+                return self._regex(node.item, node.mode)
+        return self._regex(node, "")
 
     def _regex(self, item: Node, mode: str) -> str | None:
         if item.size > _MAX_REGEX_ATOMS:
@@ -115,25 +117,26 @@ class Productions:
             size = next((size for size in sizes if self._fits(terminal, size)), None)
             spend((size or sizes[-1]) * (200 + item.size) // 6_000)
             self._fitting[terminal] = size is not None
+            self.automaton_bytes += size or 0
         if not is_fixed:
             self._stretchy.add(terminal)
         return terminal if self._fitting[terminal] else None
 
-    def _expand(self, expr: Node, number: int) -> list[Production]:
-        match expr:
+    def _expand(self, node: Node, number: int) -> list[Production]:
+        match node:
             case Text(text=""):
                 return []
             case Rule():
-                return self._options([expr.body]) if isinstance(expr.body, Rule) else self._expand(expr.body, number)
+                return self._options([node.body]) if isinstance(node.body, Rule) else self._expand(node.body, number)
             case Alt():
-                return self._options(expr.items)
+                return self._options(node.items)
             case Seq():
-                return self._sequence(expr.items, [()])
+                return self._sequence(node.items, [()])
             case Repeat():
-                return self._repeat(expr, number)
-        if terminal := self._terminal(expr):
+                return self._repeat(node, number)
+        if terminal := self._terminal(node):
             return [(terminal,)]
-        rewritten = finite.substrings(expr.text).to_rules() if isinstance(expr, Substring) else _take_apart(expr)
+        rewritten = _substrings(node) if isinstance(node, Substring) else _take_apart(node)
         self._nullable |= analysis.nullable(rewritten)
         return self._options([rewritten])
 
@@ -160,16 +163,16 @@ class Productions:
         # kbnf merges equal items only where a rule ends. Without that, each `.*` in a row multiplies them.
         return len(ways[0]) >= _MAX_SYMBOLS or (symbol in self._stretchy and not self._stretchy.isdisjoint(ways[0]))
 
-    def _repeat(self, expr: Repeat, number: int) -> list[Production]:
-        least = 1 if expr.item in self._nullable else max(expr.least, 1)
-        if expr.most is None and least == 1:
+    def _repeat(self, node: Repeat, number: int) -> list[Production]:
+        least = 1 if node.item in self._nullable else max(node.least, 1)
+        if node.most is None and least == 1:
             # With the item's own alternatives written in, kbnf can forget each item once it has passed.
-            body = expr.item.body if isinstance(expr.item, Rule) else expr.item
+            body = node.item.body if isinstance(node.item, Rule) else node.item
             return self._options(body.items if isinstance(body, Alt) else [body], heads=((number,), ()))
-        symbol = self._symbol(expr.item)
-        if expr.most is None:
+        symbol = self._symbol(node.item)
+        if node.most is None:
             return [(self._count(symbol, least, exact=True),), (number, symbol)]
-        rest = self._count(symbol, expr.most - least + 1, exact=False)
+        rest = self._count(symbol, node.most - least + 1, exact=False)
         return [(self._count(symbol, least - 1, exact=True), rest) if least > 1 else (rest,)]
 
     def _count(self, symbol: Symbol, count: int, exact: bool) -> Symbol:
@@ -183,11 +186,17 @@ class Productions:
         return self._counters[key]
 
 
+def _substrings(node: Substring) -> Node:
+    dfa = finite.substrings(node.text)
+    assert isinstance(dfa, Dfa)
+    return as_rules(dfa)
+
+
 def _take_apart(whole: Node) -> Node:
     """A regex as rules over smaller regexes. The parser then follows the paths that the automaton could not list."""
     item = whole.item if isinstance(whole, Lexeme) else whole
     is_special = isinstance(whole, Lexeme) and whole.mode
-    if is_special or not item.parts or any(isinstance(node, Assertion) for node in walk(item)):
+    if is_special or not item.parts:
         raise GrammarError("a regex's automaton is past kbnf's size limit, and it cannot be taken apart")
     if isinstance(item, Repeat):
         if max(item.least, item.most or 0) > 4 * _BLOCK and not item.item.parts:

@@ -6,22 +6,20 @@ such paths are allowed in exactly the same states.
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property, lru_cache
-from typing import Any
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vocabridge.backends.kbnf.engines import matching_tokens, new_vocabulary
 from vocabridge.backends.positions import Positions, PositionSet
 from vocabridge.errors import GrammarError
-from vocabridge.tree import charsets
 from vocabridge.tree.limits import limited_work, spend
-from vocabridge.tree.nodes import Assertion, Node, walk
+from vocabridge.tree.nodes import Node
 from vocabridge.vocab.vocabulary import Vocabulary
 
 Ints = NDArray[np.intp]
 
+_SPELLED_BYTES_PER_TOKEN = 70
 _MAX_STEPS = 4_000_000
 _NOWHERE, _EVERYWHERE = 0, 1  # numbers of sets of positions
 
@@ -30,7 +28,7 @@ class TokenGroups:
     """`tokens` holds one token from each group. A token that fits nowhere in the grammar is in no group."""
 
     def __init__(self, root: Node, vocab: Vocabulary) -> None:
-        spelled = _spell(vocab)
+        spelled = vocab.owned(_Spelled, _SPELLED_BYTES_PER_TOKEN)
         try:
             with limited_work(_MAX_STEPS):
                 labels = _label(root, spelled)
@@ -68,25 +66,12 @@ class _Spelled:
         self.alphabet, codes = _renumber(np.frombuffer("".join(texts.values()).encode("utf-32-le"), "<i4"))
         self.columns = [codes[starts[: np.count_nonzero(lengths > i)] + i] for i in range(lengths.max(initial=0))]
 
-    @cached_property
-    def _characters(self) -> Any:
-        return new_vocabulary(enumerate(chr(code).encode() for code in self.alphabet))
-
-    def evaluate(self, pattern: str) -> charsets.Ranges:
-        """Ranges that hold just those characters of the alphabet that kbnf finds in a class."""
-        spend(5000 + len(self.alphabet) // 2)
-        runs = charsets.union((index, index) for index in matching_tokens(pattern, self._characters))
-        return tuple((int(self.alphabet[first]), int(self.alphabet[last])) for first, last in runs)
-
-
-_spell = lru_cache(maxsize=4)(_Spelled)
-
 
 def _label(root: Node, spelled: _Spelled) -> Ints:
     """A number for each spelled token, equal only within a group, or -1 if it fits nowhere."""
-    if not spelled.columns or Assertion in map(type, walk(root)):  # an assertion looks at more than positions
+    if not spelled.columns:
         return np.arange(len(spelled.ids))
-    sets = _Sets(Positions(root, cache(spelled.evaluate)))
+    sets = _Sets(Positions(root))
     reached, labels = _forwards(sets, spelled)
     members = _members(labels)
     order = np.argsort(members)

@@ -98,7 +98,6 @@ def _left_recursive(group: Rules, entry: int, numbers: Iterator[int]) -> Rules:
             result[head].append((before[member], *body))
             if body and member in due_at_once:
                 result[head].append(body)
-    result[entry] = result[entry] or [(before[entry], NEVER)]  # KBNF allows a text that never ends
     return result
 
 

@@ -1,54 +1,58 @@
-"""The llguidance backend: JSON Schema, regex, choice, Lark and GBNF."""
+"""The llguidance backend: every kind of grammar but KBNF."""
 
-import json
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from vocabridge.backends import NewParser, Parser
-from vocabridge.backends.json_guard import JsonGuard
 from vocabridge.backends.llguidance.lark_writer import write_lark
-from vocabridge.backends.llguidance_json import IS_OLD, NO_CODE_ESCAPES, prepare_schema
+from vocabridge.backends.llguidance.lexing import choose_lexemes
+from vocabridge.backends.llguidance.lowering import LarkLowering
+from vocabridge.backends.llguidance.user_lark import prepared
 from vocabridge.errors import BackendError, GrammarError
-from vocabridge.grammar import Grammar
-from vocabridge.readers.gbnf import read_gbnf
+from vocabridge.readers.json_schema.values import read_schema
+from vocabridge.readers.source import Source
 from vocabridge.tree.limits import limited_work
+from vocabridge.tree.nodes import Node
 from vocabridge.vocab.vocabulary import Vocabulary
 
 # Otherwise the mask over forced text holds one canonical token, and its duplicates vanish.
 _NO_FORCING = '\n%llguidance {"no_forcing": true}\n'
-# The defaults fail in mid-text on 500 optional properties, and on GBNF that is parsed a character at a time.
-_LIMITS = LLParserLimits(max_items_in_row=50_000, step_max_items=10_000_000, verbose_errors=False)
+# The defaults fail in mid-text on 500 optional properties, on GBNF that is parsed a character at a time,
+# and on repeats of repeats.
+_LIMITS = LLParserLimits(
+    max_items_in_row=50_000, step_max_items=10_000_000, step_lexer_fuel=20_000_000, verbose_errors=False
+)
 # Sets of tokens that it allows at once. Each is slow to build, and its two others gain nothing.
 _SLICES = [rf'[^"\\\x00-\x1F\x7F]{{1,{length}}}' for length in (10, 30)]
 # Errors quote the Lark that was compiled, which means nothing to someone who wrote another kind of grammar.
 _LARK_EXCERPT = re.compile(r"\A(at )?\d+\(\d+\): |\n +\d+ \|(?s:.*)")
-_REGEX_ESCAPES = {"/": r"\/", "\\\n": r"\n"}
+_TOKENIZER_BYTES_PER_TOKEN = 300
 _SHALLOW_SOURCE = 4096  # characters; a longer one gets a kilobyte of stack for each, up to 256 MB
 _stack_size_lock = threading.Lock()
 
 
-@lru_cache(maxsize=4)
 def engine_vocabulary(vocab: Vocabulary) -> LLTokenizer:
     """The vocabulary as an `LLTokenizer`, with the whole EOS set, for driving llguidance directly."""
-    return LLTokenizer(TokenizerWrapper(_Tokens(vocab)), eos_token=list(vocab.eos_ids), slices=_SLICES)
+    return vocab.owned(_with_eos, _TOKENIZER_BYTES_PER_TOKEN)
 
 
-def compile_grammar(grammar: Grammar, vocab: Vocabulary) -> NewParser:
-    lark = LLMatcher.grammar_from_lark(_lark(grammar) + _NO_FORCING)
-    start = _with_stack_for(lark, partial(LLMatcher, _without_eos(vocab), lark, log_level=0, limits=_LIMITS))
+def compile_grammar(grammar: Source, vocab: Vocabulary) -> NewParser:
+    lark, substitutes = _lark(grammar)
+    lark = LLMatcher.grammar_from_lark(lark + _NO_FORCING)
+    tokenizer = vocab.owned(_without_eos, _TOKENIZER_BYTES_PER_TOKEN)
+    start = _with_stack_for(lark, partial(LLMatcher, tokenizer, lark, log_level=0, limits=_LIMITS))
     if start.is_error():
-        cause = start.get_error() if grammar.kind == "lark" else _LARK_EXCERPT.sub("", start.get_error())
-        raise GrammarError(f"invalid {grammar.kind} grammar: {cause.strip():.1000}")
-    if grammar.kind == "json_schema" and IS_OLD:
-        guard = JsonGuard(vocab, grammar.max_whitespace, bans_escapes=NO_CODE_ESCAPES in lark)
-        return lambda: guard.wrap(_Parser(start.deep_copy()))
-    return lambda: _Parser(start.deep_copy())
+        if grammar.kind == "lark":
+            raise GrammarError(f"invalid lark grammar: {start.get_error().strip():.1000}")
+        cause = _LARK_EXCERPT.sub("", start.get_error()).strip()
+        raise GrammarError(f"the {grammar.kind} grammar is past llguidance's limits: {cause:.1000}")
+    return lambda: _Parser(start.deep_copy(), substitutes)
 
 
 def _with_stack_for(source: str, compile_source: Callable[[], LLMatcher]) -> LLMatcher:
@@ -65,7 +69,10 @@ def _with_stack_for(source: str, compile_source: Callable[[], LLMatcher]) -> LLM
         return compiled.result()
 
 
-@lru_cache(maxsize=4)
+def _with_eos(vocab: Vocabulary) -> LLTokenizer:
+    return LLTokenizer(TokenizerWrapper(_Tokens(vocab)), eos_token=list(vocab.eos_ids), slices=_SLICES)
+
+
 def _without_eos(vocab: Vocabulary) -> LLTokenizer:
     """With llguidance's EOS past the end of the logits, the real ones appear only where a grammar names them."""
     tokens = _Tokens(vocab)
@@ -90,33 +97,26 @@ class _Tokens:
         return self._vocab.spell(text.encode()) or []
 
 
-def _lark(grammar: Grammar) -> str:
-    match grammar.kind:
-        case "lark":
-            return grammar.source
-        case "gbnf":
-            with limited_work():
-                return write_lark(read_gbnf(grammar.source))
-        case "regex":
-            if (len(grammar.source) - len(grammar.source.rstrip("\\"))) % 2:  # llguidance would drop it unasked
-                raise GrammarError("invalid regex grammar: it ends with a lone backslash")
-            # Its own `regex_to_lark` escapes line breaks too, which turns the layout of a (?x) regex into text.
-            escaped = re.sub(r"(?s)\\.|/", lambda part: _REGEX_ESCAPES.get(part[0], part[0]), grammar.source)
-            return f"start: /{escaped}/" if escaped else 'start: ""'
-        case "choice":
-            # Lark strings are JSON strings, except that DEL must be escaped.
-            options = (json.dumps(option, ensure_ascii=False) for option in json.loads(grammar.source))
-            return "start: OPTION\nOPTION: " + " | ".join(options).replace("\x7f", r"\u007f")
-        case "json_schema":
-            return f"start: %json {prepare_schema(grammar)}"
-    raise GrammarError(f"llguidance cannot run a {grammar.kind} grammar; use backend='kbnf'")
+def _lark(grammar: Source) -> tuple[str, Mapping[Node, Node] | None]:
+    """The grammar in Lark, and the nodes that this narrows, if it is written from a tree."""
+
+    def write_schema(schema: str) -> str:
+        return write_lark(LarkLowering(read_schema(schema, grammar.punctuation), is_json=True).root)
+
+    if grammar.kind == "kbnf":
+        raise GrammarError("llguidance cannot run a kbnf grammar; use backend='kbnf'")
+    with limited_work():
+        if grammar.kind == "lark":
+            return prepared(grammar.source, write_schema), None
+        if grammar.has_rules:
+            return write_lark(grammar.tree, *choose_lexemes(grammar.tree)), {}
+        lowered = LarkLowering(grammar.tree, is_json=grammar.kind == "json_schema")
+        return write_lark(lowered.root), lowered.substitutes
 
 
 class _Parser(Parser):
-    shares_states = True
-
-    def __init__(self, matcher: LLMatcher) -> None:
-        self._matcher = matcher
+    def __init__(self, matcher: LLMatcher, substitutes: Mapping[Node, Node] | None) -> None:
+        self._matcher, self.substitutes = matcher, substitutes
 
     def mask(self) -> bytes:
         mask = self._matcher.compute_bitmask()
@@ -139,4 +139,4 @@ class _Parser(Parser):
         return True
 
     def fork(self) -> Parser:
-        return _Parser(self._matcher.deep_copy())
+        return _Parser(self._matcher.deep_copy(), self.substitutes)

@@ -8,8 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from vocabridge.constraint import Constraint
 from vocabridge.engines.generation import Generation
 from vocabridge.engines.hook import Options
@@ -129,7 +127,7 @@ class _Grammar(StructuredOutputGrammar):  # type: ignore[misc]
         self._generation.rollback(num_tokens)
 
     def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
-        bitmask.numpy()[batch_index] = np.frombuffer(self._generation.packed_mask(), np.int32)
+        bitmask.numpy()[batch_index] = self._generation.shared_mask().to_array()
 
     def is_terminated(self) -> bool:
         return False  # vLLM lifts the mask from a terminated grammar, and `ignore_eos` would then run free

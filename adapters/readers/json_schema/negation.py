@@ -22,11 +22,20 @@ def excluding(schema: Schema, cause: str) -> Schema:
     return schema.derive({"$not": (cause, schema)})
 
 
-def negate(schema: Schema, cause: str) -> list[Schema]:
-    """Alternatives that together hold the values that fail a schema without logic."""
-    return [
-        schema.derive(way) for keyword, value in schema.keywords.items() for way in _failures(keyword, value, cause)
-    ]
+def negate(schema: Schema, cause: str, unlisted: list[str] | None) -> list[Schema]:
+    """Alternatives that together hold the values that fail a schema without logic.
+
+    `unlisted` are the keys on which a value may fail its `additionalProperties`, if those are known.
+    """
+    ways: list[dict[str, Any]] = []
+    for keyword, value in schema.keywords.items():
+        if keyword == "additionalProperties" and unlisted is not None:
+            ways += _failures("properties", dict.fromkeys(unlisted, value), cause)
+        elif keyword == "items" and value.keywords and "prefixItems" not in schema.keywords:
+            ways.append({"type": _ARRAY, "$contains": (excluding(value, cause), 1, None)})
+        else:
+            ways += _failures(keyword, value, cause)
+    return list(map(schema.derive, ways))
 
 
 def _failures(keyword: str, value: Any, cause: str) -> Iterator[dict[str, Any]]:
@@ -46,6 +55,15 @@ def _failures(keyword: str, value: Any, cause: str) -> Iterator[dict[str, Any]]:
     elif keyword == "prefixItems":
         for index, inner in enumerate(value):
             yield {"type": _ARRAY, "minItems": index + 1, "prefixItems": [*[TRUE] * index, excluding(inner, cause)]}
+    elif keyword == "$unevaluated":
+        types = _ARRAY if value[0] == "unevaluatedItems" else _OBJECT
+        yield {"type": types, "$refuse": dict.fromkeys(types, f"{value[0]} under {cause}")}
+    elif keyword == "$contains":
+        inner, least, most = value
+        if least:
+            yield {"type": _ARRAY, "$contains": (inner, 0, least - 1)}
+        if most is not None:
+            yield {"type": _ARRAY, "$contains": (inner, most + 1, None)}
     elif keyword in _OPPOSITE_BOUNDS:
         yield {"type": _NUMBER, _OPPOSITE_BOUNDS[keyword]: value}
     elif keyword.startswith("max"):

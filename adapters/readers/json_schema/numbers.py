@@ -1,27 +1,42 @@
-"""JSON numbers within bounds."""
+"""JSON numbers. Each has a bounded number of digits, and stays finite and within its bounds as a float."""
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import cache
 
+from vocabridge.readers.json_schema import decimals
 from vocabridge.readers.json_schema.branches import Branch
 from vocabridge.readers.json_schema.schema import type_of
 from vocabridge.readers.regex import read_regex
 from vocabridge.tree import finite
-from vocabridge.tree.finite import Automaton, Edge
-from vocabridge.tree.nodes import Node, alt, lexeme
+from vocabridge.tree.charsets import Ranges
+from vocabridge.tree.json_nodes import Common
+from vocabridge.tree.limits import limited_work, spend
+from vocabridge.tree.node_terms import NodeTerms
+from vocabridge.tree.nodes import Node, alt, lexeme, seq
+from vocabridge.tree.terms import DEAD, Term
 
-KEYWORDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "$except")
+KEYWORDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "$except", "$once")
 
-_INTEGER = "-?(0|[1-9][0-9]*)"
-_DECIMAL = _INTEGER + r"\.[0-9]+"
+_MAX_DIGITS = 39  # enough for any 128-bit integer
+_LARGEST, _SMALLEST = Fraction(repr(sys.float_info.max)), Fraction(repr(math.ulp(0)))
 _NOT_WHOLE = r"-?(0|[1-9][0-9]{0,8})\.[0-9]{0,5}[1-9]"  # with more digits, a parser could round it to an integer
-_NUMBER = _INTEGER + r"(\.[0-9]+)?([eE][+-]?[0-9]+)?"
-_MARGIN = Fraction(1, 10**20)  # from an exclusive bound; the float next to zero has hundreds of digits
+_INTEGER = f"-?(0|[1-9][0-9]{{0,{_MAX_DIGITS - 1}}})"
+_DECIMAL = rf"{_INTEGER}(\.[0-9]{{1,{decimals.MAX_PLACES}}})?([eE][+-]?[0-9]{{1,2}})?"
+# A float's repr, or its value with at most two places. So each number has no more than three spellings.
+_AS_REPR = (
+    r"(?!-0(\.0*)?$|-?0\.0000)-?[0-9]{1,16}(\.([0-9]{1,2}|[0-9]+[1-9]))?"
+    r"|-?[1-9](\.[0-9]*[1-9])?e(-0[5-9]|-[1-9][0-9]+|\+1[6-9]|\+[2-9][0-9]|\+[1-9][0-9]{2})"
+)
+
+_Span = tuple[Fraction, Fraction]
 
 
 def fits(branch: Branch, number: float) -> bool:
+    if branch.keywords.keys().isdisjoint(KEYWORDS):
+        return True
     value = Fraction(repr(number))
     return (
         all(value >= bound for bound in branch.all("minimum"))
@@ -32,107 +47,133 @@ def fits(branch: Branch, number: float) -> bool:
     )
 
 
-def numbers(branch: Branch) -> Node:
-    types = branch.types()
-    forms = [_INTEGER] * ("integer" in types) + [_DECIMAL if "integer" in types else _NOT_WHOLE] * ("fraction" in types)
-    excluded = [value for value in branch.excluded() if type_of(value) in ("integer", "fraction")]
-    if not excluded and not any(map(branch.all, KEYWORDS[:-1])):
-        return lexeme(read_regex(_NUMBER if _DECIMAL in forms else forms[0]))
-    schema, keyword = branch.source("multipleOf", *KEYWORDS)
-    with schema.blame(keyword):
-        return alt(_bounded(branch, form, [Fraction(repr(value)) for value in excluded]).to_rules() for form in forms)
-
-
-def _bounded(branch: Branch, form: str, excluded: list[Fraction]) -> Automaton:
-    """Without exponents, which no automaton can compare."""
-    lowest = _lowest_integer if form == _INTEGER else _lowest_decimal
-    wanted = [finite.from_expr(read_regex(form)), *map(_multiples, branch.all("multipleOf"))]
-    for sign, inclusive, exclusive in (1, "minimum", "exclusiveMinimum"), (-1, "maximum", "exclusiveMaximum"):
-        bounds = [
-            lowest(sign * bound, keyword == exclusive)
-            for keyword in (inclusive, exclusive)
-            for bound in branch.all(keyword)
+def numbers(terms: NodeTerms, branch: Branch) -> Node:
+    types = branch.types
+    if "integer" in types and branch.keywords.keys().isdisjoint(KEYWORDS):
+        return unbounded(has_fractions="fraction" in types)
+    steps = branch.all("multipleOf")
+    forms = []
+    if "integer" in types:
+        forms += [
+            _signed(span, _integers, has_minus_zero="$once" not in branch.keywords)
+            for span in _spans(branch, _lowest_integer)
         ]
-        if bounds:
-            wanted.append(_at_least(max(bounds), sign))
-    unwanted = [
-        finite.combine([_at_least(_MARGIN - lowest(-v, True), 1), _at_least(_MARGIN - lowest(v, True), -1)])
-        for v in excluded
-    ]
-    return finite.combine(wanted, unwanted)
+    if "fraction" in types:
+        write = _with_point if steps or "integer" not in types else _with_point_or_exponent
+        forms += [_signed(span, write) for span in _spans(branch, _lowest_decimal)]
+    node = alt(forms)
+    if "integer" not in types:
+        node = finite.combine(terms, [node, read_regex(_NOT_WHOLE)])
+    if "$once" in branch.keywords and "fraction" in types:
+        node = finite.combine(terms, [node, read_regex(_AS_REPR)])
+    for step in steps:
+        with branch.source("multipleOf")[0].blame("multipleOf"):
+            node = _multiples(terms, node, step)
+    return lexeme(node)
 
 
-def _lowest_integer(bound: Fraction, exclusive: bool) -> Fraction:
+@cache
+def unbounded(has_fractions: bool) -> Node:
+    with limited_work():  # its own, or the first grammar to need this would have fewer steps than the others
+        if not has_fractions:
+            return Common(read_regex(_INTEGER))
+        return Common(alt([read_regex(_DECIMAL), _signed((-_LARGEST, _LARGEST), _with_exponent)]))
+
+
+def _spans(branch: Branch, lowest: Callable[[Fraction, bool], Fraction]) -> list[_Span]:
+    """The ranges that are left between the bounds and the excluded numbers."""
+
+    def bound(sign: int, inclusive: str, exclusive: str) -> Fraction:
+        found = [lowest(sign * value, False) for value in branch.all(inclusive)]
+        found += [lowest(sign * value, True) for value in branch.all(exclusive)]
+        return sign * max(found, default=-_LARGEST)
+
+    low, high = bound(1, "minimum", "exclusiveMinimum"), bound(-1, "maximum", "exclusiveMaximum")
+    spans = []
+    for value in sorted(Fraction(repr(v)) for v in branch.excluded() if type_of(v) in ("integer", "fraction")):
+        spans.append((low, min(high, -lowest(-value, True))))
+        low = max(low, lowest(value, True))
+    return [span for span in [*spans, (low, high)] if span[0] <= span[1]]
+
+
+def _lowest_integer(bound: Fraction, is_exclusive: bool) -> Fraction:
     # Past 2 ** 53, a bound that was written as a float is not the decimal number that it prints as.
-    exact = max(bound, Fraction(float(bound))) if Fraction(repr(float(bound))) == bound else bound
-    return Fraction(math.floor(exact) + 1 if exclusive else math.ceil(exact))
+    if abs(bound) > 2**53 and Fraction(repr(float(bound))) == bound:
+        bound = max(bound, Fraction(float(bound)))
+    return Fraction(math.floor(bound) + 1 if is_exclusive else math.ceil(bound))
 
 
-def _lowest_decimal(bound: Fraction, exclusive: bool) -> Fraction:
+def _lowest_decimal(bound: Fraction, is_exclusive: bool) -> Fraction:
     """The lowest decimal that is still within the bound after a parser has rounded it to a float."""
     nearest = float(bound)
-    if exclusive or Fraction(repr(nearest)) < bound or (bound.denominator == 1 and nearest < bound):
-        above = min(math.nextafter(nearest, math.inf), sys.float_info.max)
-        return max(Fraction(repr(above)), bound + _MARGIN)
+    if is_exclusive or Fraction(repr(nearest)) < bound or (bound.denominator == 1 and nearest < bound):
+        above = math.nextafter(nearest, math.inf)
+        return Fraction(repr(above)) if above < math.inf else 2 * _LARGEST
     return bound
 
 
-def _places(number: Fraction) -> int:
-    return next(places for places in range(400) if (number * 10**places).denominator == 1)
+def _signed(span: _Span, write: Callable[[Fraction, Fraction], Node], has_minus_zero: bool = True) -> Node:
+    low, high = span
+    ways = [write(max(low, Fraction(0)), high)] if high >= 0 else []
+    if low < 0:
+        ways.append(seq("-", write(max(-high, Fraction(0 if has_minus_zero else 1)), -low)))
+    return alt(ways)
 
 
-def _at_least(bound: Fraction, sign: int) -> Automaton:
-    """Decimals whose value times `sign` is at least the bound. Their syntax is checked elsewhere."""
-    places = _places(bound)
-    digits = str(int(abs(bound) * 10**places)).zfill(places + 1)
-    point = len(digits) - places
-
-    # Whether there was a minus and a point, the number of digits, and how they compare with the bound's so far.
-    State = tuple[bool, bool, int, int]
-
-    def step(state: State) -> Iterator[Edge[State]]:
-        minus, in_fraction, count, order = state
-        if not count and not minus:
-            yield ord("-"), ord("-"), (True, False, 0, 0)
-        if not in_fraction:
-            yield ord("."), ord("."), (minus, True, point, _compare(count, point) or order)
-        if in_fraction and order:
-            yield ord("0"), ord("9"), state
-            return
-        theirs = int(digits[count : count + 1] or 0)
-        count = min(count + 1, len(digits) if in_fraction else point + 1)
-        for low, high, result in (0, theirs - 1, -1), (theirs, theirs, 0), (theirs + 1, 9, 1):
-            if low <= high:
-                yield ord("0") + low, ord("0") + high, (minus, in_fraction, count, order or result)
-
-    def is_final(state: State) -> bool:
-        minus, in_fraction, count, order = state
-        order = (0 if in_fraction else _compare(count, point)) or order or -bool(digits[count:].strip("0"))
-        if minus == (sign < 0):
-            return bound <= 0 or order >= 0
-        return bound <= 0 and order <= 0
-
-    return finite.explore((False, False, 0, 0), step, is_final)
+def _longest(low: Fraction) -> int:
+    """The largest number that is written without an exponent, in a range that starts at `low`."""
+    return int("9" * max(_MAX_DIGITS, len(str(int(low))) + 1))
 
 
-def _compare(left: int, right: int) -> int:
-    return (left > right) - (left < right)
+def _integers(low: Fraction, high: Fraction) -> Node:
+    return decimals.integers(math.ceil(low), min(math.floor(high), _longest(low)))
 
 
-def _multiples(divisor: Fraction) -> Automaton:
-    """A state is the remainder so far, and the number of decimal places, or -1 before the point."""
-    places = _places(divisor)
-    modulus = int(divisor * 10**places)
+def _with_point(low: Fraction, high: Fraction) -> Node:
+    return decimals.with_point(low, min(high, _longest(low) + 1 - _SMALLEST))
 
-    def step(state: tuple[int, int]) -> Iterator[Edge[tuple[int, int]]]:
-        remainder, seen = state
-        if seen == places:
-            yield ord("0"), ord("0"), state
-            return
-        if seen < 0:
-            yield ord("-"), ord("-"), state
-            yield ord("."), ord("."), (remainder, 0)
-        for digit in range(10):
-            yield ord("0") + digit, ord("0") + digit, ((remainder * 10 + digit) % modulus, seen + (seen >= 0))
 
-    return finite.explore((0, -1), step, lambda state: not state[0] * 10 ** (places - max(state[1], 0)) % modulus)
+def _with_exponent(low: Fraction, high: Fraction) -> Node:
+    return decimals.with_exponent(max(low, _SMALLEST), high)
+
+
+def _with_point_or_exponent(low: Fraction, high: Fraction) -> Node:
+    return alt([_with_point(low, high), _with_exponent(low, high)])
+
+
+def _multiples(terms: NodeTerms, node: Node, step: Fraction) -> Node:
+    """Those of the node's numbers that the step divides, by long division.
+
+    A state is the node's term, the remainder so far, and the number of places, or -1 before the point.
+    """
+    places = next(places for places in range(400) if (step * 10**places).denominator == 1)
+    modulus = int(step * 10**places)
+    spend(modulus // math.gcd(modulus, 10**_MAX_DIGITS))  # there are at least so many states
+    representatives: dict[tuple[int, int], int] = {}
+
+    @cache
+    def canonical(remainder: int) -> int:
+        """Remainders are alike if the same shortest digits complete them, so 1,000 has just four."""
+        count = 0
+        while (needed := -remainder * 10**count % modulus) >= 10**count:
+            count += 1
+        return representatives.setdefault((count, needed), remainder)
+
+    def edges(state: tuple[Term, int, int]) -> Iterator[tuple[Ranges, tuple[Term, int, int]]]:
+        term, remainder, seen = state
+        for char in "-.0123456789":
+            if (rest := terms.derive(term, ord(char))) is DEAD:
+                continue
+            ranges = ((ord(char), ord(char)),)
+            if not char.isdigit():
+                yield ranges, (rest, remainder, 0 if char == "." else -1)
+            elif seen < places:
+                yield ranges, (rest, canonical((remainder * 10 + int(char)) % modulus), seen + (seen >= 0))
+            elif char == "0":
+                yield ranges, (rest, remainder, seen)
+
+    def is_final(state: tuple[Term, int, int]) -> bool:
+        term, remainder, seen = state
+        return term.is_final and not remainder * 10 ** (places - max(seen, 0)) % modulus
+
+    return finite.explore((terms.of(node), canonical(0), -1), edges, is_final)

@@ -16,24 +16,25 @@ from vocabridge.tree.limits import spend
 # A `fraction` is a number that is not an integer.
 TYPES = frozenset({"null", "boolean", "integer", "fraction", "string", "array", "object"})
 
+_NAMED_TYPES = {name: frozenset([name]) for name in TYPES - {"fraction"}}
+_NAMED_TYPES |= {"number": frozenset(["integer", "fraction"]), "any": TYPES}  # `any` is draft 3's
+_ANNOTATIONS = {"title", "description", "default", "examples", "$schema", "id", "$id", "definitions", "$defs"}
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-_SCHEMAS = ("items", "additionalProperties", "propertyNames", "not", "if", "then", "else")
+UNEVALUATED = ("unevaluatedItems", "unevaluatedProperties")
+_SCHEMAS = ("items", "additionalProperties", "propertyNames", "not", "if", "then", "else", *UNEVALUATED)
 _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 _MAPS = ("properties", "patternProperties")
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 _PLAIN = {"pattern": str, "format": str, "substringOf": str, "uniqueItems": bool, "enum": list}
-_UNSUPPORTED = {
-    "contains": "array",
-    "unevaluatedItems": "array",
-    "unevaluatedProperties": "object",
-}
+_PYTHON_TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array"}
 _REFUSED = ("$dynamicRef", "$recursiveRef")
 
 
 class Schema:
     """Keywords as in draft 2020-12, with subschemas as `Schema`s, `type` a set and `const` an `enum`.
 
+    `$contains` is `contains` with its least and most count, and `$once` asks for one spelling of each value.
     Three more say what a value must not be: `$except` lists values, `$without` is a pattern, and `$refuse` maps
     a type to the keyword that cannot be enforced on it.
     """
@@ -63,9 +64,7 @@ TRUE, FALSE = Schema("#", {}), Schema("#", {"type": frozenset()})
 def type_of(value: Any) -> str:
     if isinstance(value, float):
         return "integer" if value.is_integer() else "fraction"
-    return {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array"}.get(
-        type(value), "object"
-    )
+    return _PYTHON_TYPES.get(type(value), "object")
 
 
 def identity(value: Any) -> Hashable:
@@ -76,20 +75,24 @@ def identity(value: Any) -> Hashable:
     return type_of(value), tuple(map(identity, value)) if isinstance(value, list) else value
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def load(contents: Any) -> Schema:
     dialect = str(contents.get("$schema", "")) if isinstance(contents, dict) else ""
     draft = specification_with(
         dialect.replace("https://json-schema.org/draft-", "http://json-schema.org/draft-"), DRAFT202012
     )
-    if draft is DRAFT3:
-        raise TRUE.error("$schema", "draft 3 is not supported")
-    document = _Document(draft, ignores_ref_siblings=draft in (DRAFT4, DRAFT6, DRAFT7))
+    # Where no later draft is named, a keyword of draft 3 or of OpenAPI can only be meant as they have it.
+    document = _Document(draft, is_lenient=draft is DRAFT3 or "json-schema.org/draft" not in dialect)
     return document.schema(contents, "#", document.root(Registry(), contents))
 
 
 class _Document:
-    def __init__(self, draft: Any, ignores_ref_siblings: bool) -> None:
-        self.ignores_ref_siblings = ignores_ref_siblings
+    def __init__(self, draft: Any, is_lenient: bool) -> None:
+        self.ignores_ref_siblings = draft in (DRAFT3, DRAFT4, DRAFT6, DRAFT7)
+        self.is_lenient = is_lenient
         self._draft = draft
         self._schemas: dict[int, Schema] = {}
 
@@ -112,8 +115,9 @@ class _Document:
         return resolver.in_subresource(self._draft.create_resource(contents)) if self._has_id(contents) else resolver
 
     def _has_id(self, contents: Any) -> bool:
-        names = [contents[key] for key in ("id", "$id") if key in contents] if isinstance(contents, dict) else []
-        return bool(names) and all(isinstance(name, str) for name in names)
+        if not isinstance(contents, dict) or not ("id" in contents or "$id" in contents):
+            return False
+        return all(isinstance(contents.get(key, ""), str) for key in ("id", "$id"))
 
 
 class _Written(Schema):
@@ -131,14 +135,32 @@ class _Written(Schema):
         spend(10 + 3 * len(written))
         found: dict[str, Any] = {}
         for keyword, value in written.items():
-            self._read(keyword, value, found)
+            if keyword not in _ANNOTATIONS:
+                self._read(keyword, value, found)
+        if "properties" in found or self._document.is_lenient:
+            self._read_draft3(written, found)
+        if written.get("nullable") is True and self._document.is_lenient:
+            return {"anyOf": [self.derive(found), self.derive({"type": _NAMED_TYPES["null"]})]}
         return found
+
+    def _read_draft3(self, written: dict[str, Any], found: dict[str, Any]) -> None:
+        for name, inner in written.get("properties", {}).items():
+            if isinstance(inner, dict) and inner.get("required") is True:
+                found.setdefault("required", []).append(name)
+        if not self._document.is_lenient or written.keys().isdisjoint(("extends", "disallow", "divisibleBy")):
+            return
+        more = [self._child(base, "extends") for base in _listed(written.get("extends", []))]
+        if "disallow" in written:
+            more.append(self._child({"not": {"type": written["disallow"]}}, "disallow"))
+        if "divisibleBy" in written:
+            more.append(self._child({"multipleOf": written["divisibleBy"]}, "divisibleBy"))
+        found["allOf"] = [*found.get("allOf", ()), *more]
 
     def _read(self, keyword: str, value: Any, found: dict[str, Any]) -> None:
         if keyword == "$ref":
             found[keyword] = self._resolve(self._checked(keyword, value, str))
         elif keyword == "type":
-            found[keyword] = self._types(value if isinstance(value, list) else [value])
+            found[keyword] = self._types(_listed(value))
         elif keyword == "const":
             found["$const"] = self.derive({"enum": [value]})
         elif keyword == "required":
@@ -146,15 +168,14 @@ class _Written(Schema):
                 found[keyword] = [self._checked(keyword, name, str) for name in self._checked(keyword, value, list)]
         elif keyword == "items" and isinstance(value, list):
             found["prefixItems"] = [self._child(item, keyword, index) for index, item in enumerate(value)]
-            found["items"] = self._child(self._contents.get("additionalItems", True), "additionalItems")
+            if "additionalItems" in self._contents:
+                found["items"] = self._child(self._contents["additionalItems"], "additionalItems")
         elif keyword == "substring_of":  # Formatron's README spells it so
             self._read("substringOf", value, found)
         elif keyword in _PLAIN:
             found[keyword] = self._checked(keyword, value, _PLAIN[keyword])
         elif keyword in _COUNTS:
-            if type_of(value) != "integer" or value < 0:
-                raise self.error(keyword, f"{value!r:.50} is not a count")
-            found[keyword] = int(value)
+            found[keyword] = self._count(keyword, value)
         elif keyword in _NUMBERS:
             self._read_number(keyword, value, found)
         elif keyword in _SCHEMAS:
@@ -169,12 +190,21 @@ class _Written(Schema):
             }
         elif keyword in _DEPENDENCIES:
             for key, needs in self._checked(keyword, value, dict).items():
-                schema = self._child({"required": needs} if isinstance(needs, list) else needs, keyword, key)
+                schema = self._child(
+                    {"required": _listed(needs)} if isinstance(needs, list | str) else needs, keyword, key
+                )
                 found.setdefault("dependentSchemas", []).append((key, schema))
-        elif keyword in _UNSUPPORTED and (value is not True or keyword == "contains"):
-            found.setdefault("$refuse", {})[_UNSUPPORTED[keyword]] = keyword
+        elif keyword == "contains":
+            most = self._contents.get("maxContains") and self._count("maxContains", self._contents["maxContains"])
+            least = self._count("minContains", self._contents.get("minContains", 1))
+            found["$contains"] = self._child(value, keyword), least, most
         elif keyword in _REFUSED:
-            raise self.error(keyword, "it is not supported")
+            raise self.error(keyword, "it is not supported; use '$ref'")
+
+    def _count(self, keyword: str, value: Any) -> int:
+        if type_of(value) != "integer" or value < 0:
+            raise self.error(keyword, f"{value!r:.50} is not a count")
+        return int(value)
 
     def _read_number(self, keyword: str, value: Any, found: dict[str, Any]) -> None:
         if isinstance(value, bool) and keyword.startswith("exclusive"):  # draft 4: it qualifies the other bound
@@ -191,10 +221,12 @@ class _Written(Schema):
         found[keyword] = Fraction(repr(value))
 
     def _types(self, names: list[Any]) -> frozenset[str]:
+        found: frozenset[str] = frozenset()
         for name in names:
-            if name not in ("number", *(TYPES - {"fraction"})):
+            if not isinstance(name, str) or name.lower() not in _NAMED_TYPES:  # Gemini's are in capitals
                 raise self.error("type", f"there is no type {name!r:.50}")
-        return frozenset(part for name in names for part in (("integer", "fraction") if name == "number" else (name,)))
+            found |= _NAMED_TYPES[name.lower()]
+        return found
 
     def _checked(self, keyword: str, value: Any, kind: type) -> Any:
         if not isinstance(value, kind):
@@ -213,5 +245,5 @@ class _Written(Schema):
         except RecursionError:
             raise
         except Exception as error:  # it also walks the schema, and trips over malformed parts in many ways
-            raise self.error("$ref", f"{reference!r} is not in the schema, and nothing is fetched") from error
+            raise self.error("$ref", f"{reference!r} is not there, and nothing is fetched") from error
         return self._document.schema(resolved.contents, reference, resolved.resolver)

@@ -1,6 +1,10 @@
 from vocabridge.conformance.backend import BackendConformance
 
 
+class TestAutomaton(BackendConformance):
+    backend = "automaton"
+
+
 class TestKbnf(BackendConformance):
     backend = "kbnf"
 

@@ -5,9 +5,12 @@ from functools import cache
 from itertools import product
 
 import pytest
+from walks import unshared
 
 import vocabridge as vb
+from vocabridge.automaton.recursion import can_follow
 from vocabridge.backends.kbnf import productions
+from vocabridge.readers.source import Source
 
 WORDS = ["".join(word) for length in (1, 2, 3) for word in product("abé", repeat=length)]
 EOS = len(WORDS)
@@ -104,7 +107,7 @@ def check_walks(rng, rules, grammar, backend, ends_early):
 
 
 def random_rules(rng, kinds):
-    """Rules that all match some text, since KBNF takes a rule that cannot end at its word."""
+    """Rules that all match some text, which the recogniser relies on."""
     while True:
         rules = {name: random_node(rng, 2, kinds) for name in NAMES}
         known = recognise(rules, "")
@@ -124,11 +127,13 @@ def test_kbnf_masks(seed, monkeypatch):
             rng, ["text", "rule", rng.choice(["substrs", "set"]), "regex", "seq", "seq", "alt", "repeat"]
         )
         lines = [f"{name} ::= {write(body, 'kbnf')};" for name, body in rules.items()]
-        check_walks(rng, rules, vb.Grammar.kbnf("\n".join(["start ::= root;", *lines])), "kbnf", ends_early=True)
+        grammar = vb.Grammar.kbnf("\n".join(["start ::= root;", *lines]))
+        for backend in "kbnf", unshared("kbnf"), *["automaton"] * can_follow(Source("kbnf", grammar.source).tree):
+            check_walks(rng, rules, grammar, backend, ends_early=True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", [None, "kbnf", "llguidance", unshared("kbnf"), unshared("llguidance")])
 @pytest.mark.parametrize("seed", range(2))
 def test_gbnf_masks(backend, seed):
     rng = random.Random(seed)

@@ -4,6 +4,7 @@ import pytest
 import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from walks import BACKENDS
 
 import vocabridge as vb
 from vocabridge.conformance.backend import VOCAB, accept, allowed
@@ -22,7 +23,7 @@ patterns = st.recursive(
 words = st.lists(st.text("abcé\n\0", min_size=1, max_size=4), max_size=12)
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_the_layout_of_a_verbose_regex_is_not_text(backend, newline):
     pattern = newline.join(["(?x)", "\t[0-9]{2}  # day/month", "\t/ [0-9]{2}", "\\\n!  # the end"])
@@ -31,7 +32,7 @@ def test_the_layout_of_a_verbose_regex_is_not_text(backend, newline):
     assert accept(matcher, *b"24/12\n!").can_stop
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(pattern=patterns, words=words, data=st.data())
 def test_masks_match_the_oracle(backend, pattern, words, data):

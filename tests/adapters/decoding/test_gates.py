@@ -2,6 +2,7 @@ import gc
 import weakref
 
 import pytest
+from walks import BACKENDS
 
 import vocabridge as vb
 from vocabridge.decoding import remainders
@@ -13,7 +14,7 @@ VOCAB = vb.Vocabulary(TOKENS, eos_ids=0, special_ids=1, size=40)  # no token can
 @pytest.fixture(params=[0, 1000], ids=["compiled again", "walked"], autouse=True)
 def route(request, monkeypatch):
     monkeypatch.setattr(remainders, "_MAX_WALKS", request.param)
-    vb.set_cache_size(32)
+    vb.set_cache_size()
 
 
 def allowed(matcher):
@@ -22,7 +23,7 @@ def allowed(matcher):
     return {VOCAB[token_id] for token_id in ids}
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_spaced_token_is_allowed_if_its_rest_fits(backend):
     constraint = vb.Constraint(vb.Grammar.regex("(abc?|a)?"), VOCAB, backend, leading_space=True)
     assert allowed(constraint.matcher()) == {b"</s>", b"a", b" ", b" a", b" ab"}
@@ -33,7 +34,7 @@ def test_a_lark_grammar_can_still_name_a_special_token():
     assert allowed(constraint.matcher()) == {b"<t>", b"b", b" ", b" b"}
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_token_may_run_past_a_marker_if_its_rest_fits(backend):
     matcher = vb.Constraint(vb.Grammar.regex("abc?"), VOCAB, backend).matcher(start_after=": ")
     assert set(TOKENS) - allowed(matcher) == {b"</s>", b": b"}
@@ -47,6 +48,6 @@ def test_gates_keep_no_evicted_grammar_alive():
         constraint.matcher(start_after=marker).mask()
     compiled = weakref.ref(constraint._compiled)
     del constraint
-    vb.set_cache_size(32)
+    vb.set_cache_size()
     gc.collect()
     assert compiled() is None

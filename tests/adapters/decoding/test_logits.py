@@ -5,9 +5,17 @@ import torch
 import vocabridge as vb
 from vocabridge.decoding.device_masks import empty_rows, mask_on_device
 from vocabridge.decoding.logits import mask_rows
-from vocabridge.masks import as_array, pack
+from vocabridge.masks import Bitmaps, Mask, pack
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
+
+
+def as_array(packed):
+    return np.frombuffer(packed, np.int32).copy()
+
+
+def as_mask(packed, more=()):
+    return Mask(Bitmaps().of(packed), more)
 
 
 def random_case(density, width, mask_width, rows=3):
@@ -35,7 +43,7 @@ def test_every_route_gives_the_reference(dtype, density, width, mask_width):
     transposed = transposed.T.contiguous().T
     vb.apply_mask(tensor, words)
     vb.apply_mask(transposed, torch.from_numpy(words))
-    mask_on_device(on_device, masks)
+    mask_on_device(on_device, list(map(as_mask, masks)))
     for result in (tensor, transposed, on_device):
         assert_same(result, expected)
     if dtype is not torch.bfloat16:
@@ -65,10 +73,23 @@ def test_an_edited_mask_is_not_mistaken_for_the_old_one():
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_rows_left_with_nothing_are_found(dtype):
     logits = torch.tensor([[0, -torch.inf, 0], [-torch.inf, -torch.inf, 0], [0, 0, 0]], dtype=dtype)
-    masks = [b"\x03\0\0\0", b"\x03\0\0\0", None]
+    masks = [as_mask(b"\x03\0\0\0"), as_mask(b"\x01\0\0\0", more=(1, 30)), None]
     mask_on_device(on_device := logits.clone(), masks)
     assert mask_rows(logits, masks, find_empty=True) == empty_rows(on_device) == [1]
     assert logits[2].tolist() == on_device[2].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("density", [0, 0.01, 0.5, 0.99])
+def test_tokens_beside_a_bitmap_keep_their_logits(dtype, density):
+    logits, [packed], expected = random_case(density, 8192, 8192, rows=1)
+    more = (5, 6, 100, 8191)
+    expected[:, more] = logits[:, more]
+    tensor, on_device = (logits.to(dtype, copy=True) for _ in range(2))
+    assert mask_rows(tensor, [as_mask(packed, more)], find_empty=True) == []
+    mask_on_device(on_device, [as_mask(packed, more)])
+    assert_same(tensor, expected)
+    assert_same(on_device, expected)
 
 
 def test_tensors_on_another_device_stay_there():

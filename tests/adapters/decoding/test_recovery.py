@@ -4,14 +4,16 @@ import pickle
 from itertools import count
 
 import pytest
+from walks import BACKENDS
 
 import vocabridge as vb
-from vocabridge.backends import BACKENDS
+from vocabridge import backends
+from vocabridge.automaton import steps
 from vocabridge.conformance.backend import EOS, OTHER_EOS, PAD, VOCAB, accept, allowed, token
 from vocabridge.conformance.faults import Panic, faulty_backend
 
 
-@pytest.fixture(params=["kbnf", "llguidance"])
+@pytest.fixture(params=BACKENDS)
 def faulty(request):
     def matcher(pattern, **faults):
         return vb.Constraint(vb.Grammar.regex(pattern), VOCAB, faulty_backend(request.param, **faults)).matcher()
@@ -81,7 +83,7 @@ def test_an_interrupt_gets_through_and_breaks_nothing(faulty):
 
 
 def test_a_panic_while_compiling_is_a_grammar_error():
-    BACKENDS.register("panics", lambda grammar, vocab: raising(Panic("boom"), ())())
+    backends.BACKENDS.register("panics", lambda grammar, vocab: raising(Panic("boom"), ())())
     with pytest.raises(vb.GrammarError, match="boom"):
         vb.Constraint(vb.Grammar.regex("a"), VOCAB, "panics")
 
@@ -91,3 +93,47 @@ def test_a_rejection_carries_its_facts_between_processes():
         vb.Constraint(vb.Grammar.regex("a"), VOCAB).matcher().accept_token(PAD)
     copy = pickle.loads(pickle.dumps(rejected.value))
     assert (copy.token_id, copy.token_bytes, copy.position) == (PAD, b"[PAD]", 0)
+
+
+def test_a_lie_that_leads_to_a_known_state_is_refused_too():
+    lie = ord("t")
+    backend = faulty_backend("llguidance", lies=[lie])
+    matcher = vb.Constraint(vb.Grammar.json_schema({"items": {"type": "string"}}), VOCAB, backend).matcher()
+    accept(matcher, *b'["a"]').reset()
+    with pytest.raises(vb.TokenRejected, match="its own mask"):
+        accept(matcher, *b"[true]")
+
+
+def test_what_a_failed_parser_shared_is_not_used_again():
+    compiled = []
+
+    def compile_grammar(grammar, vocab):
+        trap = raising(Panic("full"), ("mask", ord("a"))) if not compiled else lambda *call: None
+        compiled.append(backends.BACKENDS[faulty_backend("llguidance", trap=trap)](grammar, vocab))
+        return compiled[-1]
+
+    backends.BACKENDS.register("fills up", compile_grammar)
+    constraint = vb.Constraint(vb.Grammar.regex("ab+"), VOCAB, "fills up")
+    assert accept(constraint.matcher(), *b"abb").result() == "abb"
+    assert accept(constraint.matcher(), *b"abbb").result() == "abbb"
+    assert len(compiled) == 2
+
+
+def test_a_grammar_goes_to_the_first_backend_that_can_run_it():
+    left_recursive = vb.Grammar.gbnf('root ::= x "a" | "b"\nx ::= root "c"')
+    assert vb.Constraint(left_recursive, VOCAB).backend == "llguidance"
+    with pytest.raises(vb.GrammarError, match="begin with each other"):
+        vb.Constraint(left_recursive, VOCAB, "automaton")
+    too_wide_for_kbnf = vb.Grammar.kbnf('start ::= #ex"a.{30}b" "!";')
+    assert vb.Constraint(too_wide_for_kbnf, VOCAB).backend == "automaton"
+
+
+def test_a_text_on_which_one_backend_gives_up_goes_on_with_another(monkeypatch):
+    monkeypatch.setattr(steps, "MAX_STEPS_FOR_A_TOKEN", 100)
+    grammar, text = vb.Grammar.gbnf('root ::= "a" root root | "b" | ""'), b"a" * 80 + b"b" * 81
+    with pytest.raises(vb.TokenRejected, match="gave up"):
+        accept(vb.Constraint(grammar, VOCAB, "automaton").matcher(), *text)
+    matcher = accept(vb.Constraint(grammar, VOCAB).matcher(), *text)
+    assert allowed(matcher) == {EOS, OTHER_EOS}
+    matcher.rollback(160)
+    assert accept(matcher, *b"bb").result() == "abb"

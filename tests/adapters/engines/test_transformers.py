@@ -6,6 +6,7 @@ import torch
 import transformers
 from matrix import Matrix, before_eos, bias_row
 from models import SMOLLM2, model_folder
+from walks import BACKENDS
 
 import vocabridge as vb
 from vocabridge.conformance.backend import EOS, OTHER_EOS, VOCAB, token
@@ -53,7 +54,7 @@ def model():
     return tiny_model(0)
 
 
-@pytest.fixture(params=["kbnf", "llguidance"])
+@pytest.fixture(params=BACKENDS)
 def constrain(request):
     return lambda pattern: vb.Constraint(vb.Grammar.regex(pattern), VOCAB, request.param)
 

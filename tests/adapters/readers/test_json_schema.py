@@ -8,12 +8,13 @@ from typing import Annotated, Literal
 
 import pydantic
 import pytest
+from walks import BACKENDS
 
 import vocabridge as vb
 from vocabridge.conformance.backend import EOS, VOCAB
 
 
-def taker(schema, backend="kbnf", **options):
+def taker(schema, backend=None, **options):
     matcher = vb.Constraint(vb.Grammar.json_schema(schema, **options), VOCAB, backend).matcher()
     return lambda text: matcher.validate([*text.encode(), EOS]) > len(text.encode())
 
@@ -91,24 +92,75 @@ AWKWARD = ["a.b", "C++", "it's", 'say "hi"', "\\", "\n\0\x7f", "😀", '"; start
         (typed("array", items={"$ref": "#"}), [[[], [[]]]], [[[1]]]),
         ({"$ref": "#x", "maximum": 3, "$defs": {"a": {"$anchor": "x"} | INT}}, [3], [4, ""]),
         (DRAFT4 | {"$ref": "#/definitions/a~1b", "maximum": 3, "definitions": {"a/b": INT}}, [4], [""]),
+        (typed("array", contains=INT, maxItems=2), [[1], ["a", 1], [1, 1]], [[], ["a"], ["a", "b", 1]]),
+        (typed("array", contains=INT, minContains=2, maxContains=2), [[1, "", 2]], [[1], [1, 2, 3]]),
+        ({"allOf": [{"contains": INT}, {"contains": STR}]}, [[1, ""], ["", None, 1]], [[1], ["", ""]]),
+        ({"not": {"items": INT}}, [[1, ""]], [[], [1]]),
+        (
+            {"allOf": [{"properties": {"a": INT}}], "properties": {"b": INT}, "unevaluatedProperties": STR},
+            [{"a": 1, "b": 1, "c": ""}],
+            [{"a": ""}, {"c": 1}],
+        ),
+        ({"allOf": [{"prefixItems": [INT]}], "unevaluatedItems": False}, [[], [1]], [[1, 1]]),
+        (
+            {"oneOf": [typed("object", properties={key: INT}, additionalProperties=False) for key in "ab"]},
+            [{"a": 1}, {"b": 1}],
+            [{}, {"a": 1, "b": 1}],
+        ),
+        (
+            {"oneOf": [{"properties": {key: INT}, "required": [key]} for key in "abcdefghijklmnop"]},
+            [{"a": 1}, {"p": 1}],
+            [{}, {"a": 1, "b": 1}, {"a": ""}],
+        ),
+        (typed("string", nullable=True, enum=["a"]), ["a", None], ["b"]),
+        (typed("string", format="url"), ["https://example.com"], [1]),
+        (typed("string", pattern=r"^[^[\]]+$"), ["ab"], ["a[", "]"]),
+        (typed("integer", minimum=-(2**63), maximum=2**63 - 1), [-(2**63), 2**63 - 1], [2**63, -(2**63) - 1]),
+        ({"enum": [1234567890123456789]}, [1234567890123456789], [1234567890123456768]),
+        (typed("integer", multipleOf=60), [0, 3600, -120], [90, 61]),
+        (
+            {"properties": {"a": INT | {"required": True, "divisibleBy": 2}}, "extends": {"disallow": "array"}},
+            [{"a": 2}],
+            [{}, {"a": 1}, []],
+        ),
+        ({"$schema": "http://json-schema.org/draft-03/schema#", "type": "any", "disallow": ["null"]}, [1], [None]),
+        (
+            {"$ref": "#/components/default", "components": {"default": {"format": "date"}}},
+            ["2024-02-29"],
+            ["2023-02-29"],
+        ),
+        ({"oneOf": [{"properties": {"a": {"const": "\x1b"}}}, {"required": ["a"]}]}, [{"a": 1}], [{"a": "\x1b"}]),
+        (
+            {"allOf": [{"required": ["a"]}, {"required": ["b"]}], "$defs": {"x": {"const": "\x1b"}}},
+            [{"a": 1, "b": 1}],
+            [{}],
+        ),
         ({"$id": "https://example.com/a", "$ref": "b", "$defs": {"b": {"$id": "b"} | INT}}, [1], [""]),
     ],
 )
-def test_keywords(schema, valid, invalid):
-    takes = taker(schema)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_keywords(backend, schema, valid, invalid):
+    takes = taker(schema, backend)
     for indent in None, 2:
         assert [
             value for value in valid + invalid if takes(json.dumps(value, ensure_ascii=False, indent=indent))
         ] == valid
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     ("schema", "text"),
     [
         *((True, text) for text in ['{"a":}', "[,1]", "[1,]", "01", "1.", '"\n"', r'"\x"', r'"\ud800"', "{1:1}"]),
         ({"properties": {"a": INT}}, '{"a":1,"a":""}'),
         ({"properties": {"a": INT}}, r'{"\u0061":""}'),
+        ({"required": ["a"], "minProperties": 2}, r'{"a":1,"\u0061":2}'),
+        (typed("number"), "1e999"),
+        (typed("number"), "1.8e308"),
+        (typed("number"), "0." + "3" * 25),
+        (typed("integer"), "1" * 40),
+        (typed("number", exclusiveMaximum=1), "0.99999999999999999"),
+        (typed("string", format="hostname"), '"' + ".".join(["a" * 50] * 5) + '"'),
         ({"properties": {"a/": INT}}, r'{"a\/":""}'),
         ({"properties": {"\n": INT}}, r'{"\u000a":""}'),
         ({"properties": {"\x1f": INT}}, r'{"\u001F":""}'),
@@ -122,19 +174,69 @@ def test_text_that_only_looks_valid(backend, schema, text):
     assert not taker(schema, backend)(text)
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_constant_can_need_an_escape(backend):
     takes = taker({"properties": {"a": {"enum": ["\x1f", "b"]}}}, backend)
     assert takes(r'{"a":"\u001f"}')
     assert not takes(r'{"\u0061":1}')
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "schema", [STR, {"const": "Montréal😀"}, {"pattern": "^M.+$"}, {"maxLength": 9}, {"propertyNames": STR}]
+)
+def test_escapes_mean_their_characters(backend, schema):
+    takes = taker(schema, backend)
+    assert takes(r'"Montr\u00e9al\ud83d\ude00"')
+    assert takes(r'"Montr\u00E9al\uD83D\uDE00"')
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_key_may_hold_escapes_beside_listed_keys(backend):
+    takes = taker({"properties": {"é": INT}, "additionalProperties": STR}, backend)
+    assert takes(r'{"\u00e9":1,"Montr\u00e9al":"Montr\u00e9al"}')
+    assert not takes(r'{"\u00e9":""}')
+
+
+@pytest.mark.parametrize("schema", [typed("number"), typed("number", minimum=-1.7976931348623157e308)])
+def test_every_floats_repr_fits(schema):
+    floats = [5e-324, 1e-05, 0.00012345678901234567, 1e15 + 0.5, 1e16, -2.5e-300, 1.7976931348623157e308]
+    assert all(map(taker(schema), [*map(repr, floats), str(2**128), str(-(2**127))]))
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"name": "n", "strict": True, "schema": INT},
+        {"name": "n", "description": "d", "parameters": INT},
+        {"name": "n", "inputSchema": INT},
+        {"name": "n", "input_schema": INT},
+        {"type": "function", "function": {"name": "n", "parameters": INT}},
+        {"type": "json_schema", "json_schema": {"name": "n", "schema": INT}},
+        {"type": "json_schema", "name": "n", "schema": INT},
+    ],
+)
+def test_the_schema_in_an_envelope_is_the_one_that_counts(envelope):
+    assert list(map(taker(envelope), ["1", '"a"', "{}"])) == [True, False, False]
+
+
+def test_json_object_is_any_object():
+    assert list(map(taker({"type": "json_object"}), ['{"a":[1]}', "[]"])) == [True, False]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_no_comma_comes_where_no_key_can_follow(backend):
+    schema = typed("object", properties={"a": INT}, patternProperties={"^a$": {}}, additionalProperties=False)
+    matcher = vb.Constraint(vb.Grammar.json_schema(schema), VOCAB, backend).matcher()
+    assert matcher.validate(b'{"a":1,') == 6
+
+
 def test_exclusive_bounds_hold_after_rounding_to_a_float():
     takes = taker(typed("number", exclusiveMinimum=0, exclusiveMaximum=1))
-    assert [takes(text) for text in ("0." + "9" * 15, "0." + "9" * 20, "0." + "0" * 400 + "1")] == [True, False, False]
+    assert [takes(text) for text in ("0." + "9" * 15, "0." + "9" * 20, "0." + "0" * 24)] == [True, False, False]
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_repeated_keys_cannot_meet_a_minimum(backend):
     with pytest.raises(vb.GrammarError, match="'minProperties' at #/items"):
         taker({"items": {"minProperties": 2}}, backend)
@@ -143,14 +245,16 @@ def test_repeated_keys_cannot_meet_a_minimum(backend):
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        ({"properties": {"a": {"uniqueItems": True}}}, "'uniqueItems' at #/properties/a"),
-        ({"items": {"contains": INT}}, "'contains' at #/items"),
-        ({"unevaluatedProperties": False}, "'unevaluatedProperties' at #"),
+        ({"properties": {"a": {"uniqueItems": True, "contains": INT}}}, "'uniqueItems' at #/properties/a"),
+        ({"items": {"contains": INT, "prefixItems": [STR]}}, "'contains' at #/items"),
+        ({"not": {"unevaluatedProperties": False}}, "'unevaluatedProperties under not' at #"),
+        ({"uniqueItems": True, "items": {"type": "boolean"}, "minItems": 3}, "'uniqueItems' at #.*3 different"),
         ({"anyOf": [{"pattern": r"(a)\1"}]}, "'pattern' at #/anyOf/0"),
         ({"patternProperties": {"(": {}}}, "'patternProperties' at #"),
         ({"prefixItems": [STR, STR | {"not": {"format": "date"}}]}, "'format under not' at #/prefixItems/1/not"),
-        ({"format": "regex"}, "'format' at #"),
-        ({"not": {"items": INT}}, "'items under not' at #/not"),
+        ({"$dynamicRef": "#x"}, r"'\$dynamicRef' at #: .*use '\$ref'"),
+        ({"not": {"propertyNames": STR}}, "'propertyNames under not' at #/not"),
+        ({"$ref": "#"}, "refers to itself"),
         ({"$ref": "https://example.com/other"}, r"'\$ref' at #.*nothing is fetched"),
         ({"anyOf": [{"$ref": "#"}, INT]}, r"'\$ref' at #"),
         ({"minLength": "3"}, "'minLength' at #"),
@@ -212,7 +316,7 @@ def test_what_pydantic_writes_is_accepted():
     assert not takes(text.replace('"dog"', '"cow"'))
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("limit", [0, 1, 8, 64])
 def test_whitespace_is_bounded_everywhere(backend, limit):
     takes = taker({"properties": {"a": {"maxItems": 9}, "b": {"const": [1]}}}, backend, max_whitespace=limit)

@@ -2,6 +2,7 @@ import logging
 
 import kbnf
 import pytest
+from walks import unshared
 
 import vocabridge as vb
 from vocabridge.backends import kbnf as backend
@@ -38,7 +39,7 @@ def test_a_rejected_token_does_not_hide_others_with_its_first_byte():
 
 
 def test_a_masker_retires_without_losing_its_place():
-    matcher = matcher_for('start ::= "(" #"(ac)*" ")";')
+    matcher = matcher_for('start ::= "(" x ")"; x ::= y "ac" | ""; y ::= x;')  # only kbnf can follow this
     accept(matcher, ord("("), *b"ac" * backend._MASKS_PER_MASKER, ord("a"))
     assert allowed(matcher) == {ord("c")}
 
@@ -64,8 +65,34 @@ def test_properties_with_one_pattern_keep_their_own_masks():
     assert vb.allowed_ids(accept(matcher, 3, 2, 2).mask()).tolist() == [2, 4]
 
 
-def test_a_substring_is_whole_characters():
-    assert allowed(matcher_for('start ::= #substrs"aé" ".";')) == {ord("a"), 0xC3, ord(".")}
+@pytest.mark.parametrize("length", [1, 1001])
+def test_a_substring_is_whole_characters(length):
+    matcher = matcher_for(f'start ::= #substrs"a{"é" * length}" ".";')
+    assert allowed(matcher) == {ord("a"), 0xC3, ord(".")}
+    assert allowed(accept(matcher, 0xC3)) == {0xA9}
+
+
+def test_a_complement_is_whole_characters():
+    assert allowed(accept(matcher_for('start ::= #ex"stop" "stop";'), 0xC3)) == set(range(0x80, 0xC0))
+
+
+def test_a_rule_that_never_ends_is_never_begun():
+    assert allowed(matcher_for('start ::= "a" | "c" x; x ::= x "b";')) == {ord("a")}
+
+
+def test_rollbacks_to_either_side_of_a_checkpoint():
+    grammar = vb.Grammar.regex("(ab|cd)*")
+    matcher = accept(vb.Constraint(grammar, VOCAB, unshared("kbnf")).matcher(), *b"ab" * 400, ord("c"))
+    for count, more, expected in (1, b"abc", b"d"), (2, b"", b"b"), (0, b"bcda", b"b"), (701, b"c", b"d"):
+        matcher.rollback(count)
+        assert allowed(accept(matcher, *more)) == set(expected)
+
+
+def test_a_checkpoint_serves_more_than_once():
+    matcher = accept(vb.Constraint(vb.Grammar.regex("(abc)*"), VOCAB, unshared("kbnf")).matcher(), *b"abc" * 200)
+    for _ in range(4):
+        assert allowed(accept(matcher, *b"ab")) == {ord("c")}
+        matcher.rollback(2)
 
 
 @pytest.mark.parametrize(
@@ -79,8 +106,7 @@ def test_a_substring_is_whole_characters():
         ('start ::= a "."; a ::= b | "x"; b ::= a | "y";', "y.", "xy"),
         ('start ::= "<" #e"a*" ">";', "<a>", "<>"),
         (r'start ::= #ex"\\w{2}!" ".";', "a!.", "ab!"),
-        ('start ::= "a" start;', "aaa", "ab"),
-        (r'start ::= "=" #json"{\"maximum\": 3}" ".";', "= 2.", "=4"),
+        (r'start ::= "=" #json"{\"enum\": [2, 3]}" ".";', "= 2.", "=4"),
     ],
 )
 def test_syntax(grammar, good, bad):
@@ -92,6 +118,7 @@ def test_syntax(grammar, good, bad):
     ("text", "cause"),
     [
         ("\nstart ::= missing;", "line 2.*'missing' is not defined"),
+        ('start ::= "a" start;', "no text matches"),
         ('x ::= "a";', "no rule named 'start'"),
         ('start ::= x\nx ::= "a";', "line 2.*expected ';'"),
         ('start ::= "a', "expected '\"'"),

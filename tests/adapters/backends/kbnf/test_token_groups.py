@@ -5,9 +5,8 @@ import random
 import pytest
 
 import vocabridge as vb
-from vocabridge.backends.kbnf.source import read
 from vocabridge.backends.kbnf.token_groups import TokenGroups
-from vocabridge.tree.limits import limited_work
+from vocabridge.readers.source import Source
 
 BYTES = vb.Vocabulary([*(bytes([byte]) for byte in range(256)), b"</s>"], 256)
 SCHEMA = {"properties": {"name": {"maxLength": 9}, "né": {"pattern": "^[a-n]+$"}, "at": {"minimum": 10}}}
@@ -36,8 +35,7 @@ def test_masks_match_those_of_single_bytes(grammar, text):
 
 def test_words_of_one_length_are_tried_once():
     vocab = vb.Vocabulary([b"</s>", b"cat", b"dog", "é猫x".encode(), b"horse", b"dog.", b"a.b"], 0)
-    with limited_work():
-        root = read(vb.Grammar.regex(r"[^.]*\."))
+    root = Source("regex", r"[^.]*\.").tree
     assert sorted(len(token.decode()) for token in TokenGroups(root, vocab).tokens) == [3, 4, 5]
 
 

@@ -2,6 +2,7 @@ import json
 
 import llguidance
 import pytest
+from walks import BACKENDS, taker
 
 import vocabridge as vb
 from vocabridge.backends.llguidance import engine_vocabulary
@@ -9,7 +10,7 @@ from vocabridge.conformance.backend import CONTROL, EOS, OTHER_EOS, PAD, VOCAB, 
 
 
 def matcher_for(grammar):
-    return vb.Constraint(grammar, VOCAB).matcher()
+    return vb.Constraint(grammar, VOCAB, "llguidance").matcher()
 
 
 @pytest.mark.parametrize(
@@ -61,13 +62,13 @@ def test_whitespace_is_bounded(limit, before):
 
 def test_whitespace_is_bounded_inside_a_token():
     vocab = vb.Vocabulary([b"</s>", b'["', b"\\", b'",  ', b'",   ', b"   ", b" ", b"1"], 0)
-    matcher = vb.Constraint(vb.Grammar.json_schema({}, max_whitespace=2), vocab).matcher()
+    matcher = vb.Constraint(vb.Grammar.json_schema({}, max_whitespace=2), vocab, "llguidance").matcher()
     assert allowed(accept(matcher, 1, 2)) >= {3, 4}
     assert allowed(accept(matcher, 4)) & {3, 4, 5} == {3, 5}
     assert allowed(accept(matcher, 3)) & {5, 6, 7} == {7}
 
 
-@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
     ("grammar", "good", "bad"),
     [
@@ -88,6 +89,13 @@ def test_gbnf_means_what_it_does_in_llama_cpp(backend, grammar, good, bad):
 def test_whitespace_in_strings_is_free():
     text = json.dumps({"a": " " * 20}, separators=(",", ":"))
     assert accept(matcher_for(vb.Grammar.json_schema({}, max_whitespace=0)), *text.encode()).can_stop
+
+
+def test_json_inside_lark_means_what_it_does_elsewhere():
+    schema = json.dumps({"properties": {"a": {"type": "integer"}}, "description": "%json }"})
+    takes = taker(vb.Grammar.lark(f'// %json\nstart: "%json" value /%json/\nvalue: %json {schema}'))
+    texts = ['{"a": 1}', r'{"\u0061":"x"}', '{"a":' + " " * 65 + "1}"]
+    assert [takes(f"%json{text}%json") for text in texts] == [True, False, False]
 
 
 def test_lark_can_name_a_special_token():
@@ -112,7 +120,6 @@ def test_lark_can_name_one_eos_at_one_place():
         (vb.Grammar.lark("start: <|nothing|>"), "nothing"),
         (vb.Grammar.gbnf("root ::= missing"), "missing"),
         (vb.Grammar.gbnf('root ::= "a"\nx ::= <[7]>'), "line 2.*only a Lark grammar"),
-        (vb.Grammar.json_schema({"substringOf": "abc"}), "substringOf"),
         (vb.Grammar.json_schema({"type": "nope"}), "nope"),
         (vb.Grammar.json_schema(False), "(?i)unsatisfiable"),
         (vb.Grammar.json_schema({"uniqueItems": True, "x-guidance": {"lenient": True}}), "uniqueItems"),
@@ -122,11 +129,6 @@ def test_lark_can_name_one_eos_at_one_place():
 def test_bad_grammars_name_their_cause(grammar, cause):
     with pytest.raises(vb.GrammarError, match=cause):
         vb.Constraint(grammar, VOCAB, "llguidance")
-
-
-def test_an_error_does_not_quote_the_lark_that_was_written_for_the_user():
-    with pytest.raises(vb.GrammarError, match=r"nope\Z"):
-        matcher_for(vb.Grammar.json_schema({"type": "nope"}))
 
 
 def test_the_engine_vocabulary_drives_bare_llguidance():

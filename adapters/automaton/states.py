@@ -1,0 +1,114 @@
+"""The exact state of a text: every way in which the grammar can go on from it.
+
+A state is a set of *threads*. Each is a lexeme that is being read, and a stack of what comes after that lexeme.
+After `{"a": [1` under `{"a": list[int]}`, the threads are the rest of the integer, a comma and a bracket; the last
+has only the end of the object left on its stack. States never change, so going back to one costs nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from vocabridge.automaton.heads import Counted
+from vocabridge.automaton.lexemes import Lexemes
+from vocabridge.automaton.openings import Opener
+from vocabridge.automaton.recursion import substitutes_for_rules
+from vocabridge.automaton.stacks import END, AnyOf, Frame, Part, Stack, State, Thread, bottom, shared
+from vocabridge.automaton.steps import MANY_THREADS, Reading
+from vocabridge.readers.source import Source
+from vocabridge.tree.json_nodes import AnyValue
+from vocabridge.tree.limits import limited_work, spend
+from vocabridge.tree.nodes import Node
+from vocabridge.tree.terms import Term
+from vocabridge.vocab.cache import Cache
+
+_THREAD_BYTES = 300
+
+
+class Automaton:
+    """Follows one grammar. A step that takes too much work raises `GrammarError`.
+
+    `substitutes` gives nodes to follow in place of some of the tree's. A KBNF grammar ends at its first match,
+    unless it `may_go_on`.
+    """
+
+    def __init__(
+        self, source: Source, lexemes: Lexemes, substitutes: Mapping[Node, Node] = {}, may_go_on: bool = False
+    ) -> None:
+        self.lexemes = lexemes
+        self.cache = Cache()
+        self.expanded: dict[Stack, State] = self.cache.table()
+        self._ends_at_first_match = source.ends_at_first_match and not may_go_on
+        root = source.tree
+        with limited_work():
+            if source.has_rules:
+                substitutes = {**substitutes_for_rules(root), **substitutes}
+            self._opener = Opener(root, substitutes, lexemes, self.cache)
+            self.stacks = self._opener.stacks
+            self.start = self.expand(Part(root, bottom()))
+        if self._ends_at_first_match:
+            self.start = tuple([thread for thread in self.start if thread != END])
+
+    def after(self, state: State, text: bytes) -> State:
+        """The state after some more text, which is not empty. It has no threads if the text does not fit."""
+        if len(state) == 1:  # most tokens stay inside the one lexeme, such as the body of a string
+            [(head, stack)] = state
+            if isinstance(head, Term) and (rest := self.lexemes.inside(head, text)):
+                return state if rest is head else ((rest, stack),)
+        with Reading(self) as reading:
+            reading.read(state, text)
+            reached = reading.reached
+            if self._ends_at_first_match and END in reached:
+                return (END,)
+            return tuple(reached) if len(reached) <= 1 else self.merged(reached)
+
+    def value_alone(self, value: AnyValue) -> list[Thread]:
+        """The threads for a colon and a value, with nothing after them."""
+        return self._opener.open(value, bottom(), value.punctuation.colon)[0]
+
+    def loosened(self, state: State) -> frozenset[Thread]:
+        """A key that states have in common if they act the same for any one token."""
+        heads = [head.term if type(head) is Counted else head for head, _ in state]
+        heads = [self.lexemes.loosened(head) if isinstance(head, Term) else head for head in heads]
+        return frozenset(zip(heads, [stack for _, stack in state], strict=True))
+
+    def expand(self, stack: Stack) -> State:
+        """The threads that begin what is on a stack."""
+        if state := self.expanded.get(stack):
+            return state
+        threads, skipped_to = stack.expand(self._opener)
+        pending = list(skipped_to)
+        for following in pending:
+            known = self.expanded.get(following)
+            more, skipped_to = (known, ()) if known else following.expand(self._opener)
+            threads += more
+            pending += skipped_to
+            spend(3 + len(more))
+        state = self.expanded[stack] = tuple(threads) if len(threads) <= 1 else self.merged(threads)
+        self.cache.charge(_THREAD_BYTES * (2 + len(threads)))
+        return state
+
+    def merged(self, threads: list[Thread]) -> State:
+        """Threads that differ only further down become one, or nested alternatives that begin alike would multiply."""
+        if len(threads) <= MANY_THREADS:
+            return tuple(dict.fromkeys(threads))
+        spend(3 * len(threads))
+        merged: dict[Thread, None] = {}
+        rests: dict[tuple[Any, Frame], set[Stack]] = defaultdict(set)
+        for head, stack in threads:
+            if halves := stack.halves():
+                rests[head, halves[0]].add(halves[1])
+            else:
+                merged[head, stack] = None
+        for (head, frame), stacks in rests.items():
+            merged[head, shared(self.stacks, *frame, self._any_of(stacks))] = None
+        return tuple(merged)
+
+    def _any_of(self, stacks: set[Stack]) -> Stack:
+        if len(stacks) == 1:
+            return stacks.pop()
+        options = frozenset().union(*(stack.options if isinstance(stack, AnyOf) else [stack] for stack in stacks))
+        spend(len(options))
+        self.cache.charge(_THREAD_BYTES // 4 * len(options))
+        stack: Stack = shared(self.stacks, AnyOf, options)
+        return stack

@@ -1,0 +1,79 @@
+"""Named sets of characters. Each is found by asking a regex engine, so that it means here what it means there."""
+
+import re
+import string
+from functools import cache
+
+import numpy as np
+
+from vocabridge.tree import charsets
+from vocabridge.tree.charsets import Ranges
+from vocabridge.tree.limits import spend
+from vocabridge.vocab.cache import Cache
+
+ASCII_CLASSES = {
+    "d": charsets.of(string.digits),
+    "s": charsets.of(string.whitespace),
+    "w": charsets.of(string.ascii_letters + string.digits + "_"),
+}
+POSIX_CLASSES = {
+    "alnum": charsets.of(string.ascii_letters + string.digits),
+    "alpha": charsets.of(string.ascii_letters),
+    "ascii": ((0, 0x7F),),
+    "blank": charsets.of(" \t"),
+    "cntrl": ((0, 0x1F), (0x7F, 0x7F)),
+    "digit": ASCII_CLASSES["d"],
+    "graph": ((0x21, 0x7E),),
+    "lower": charsets.of(string.ascii_lowercase),
+    "print": ((0x20, 0x7E),),
+    "punct": charsets.of(string.punctuation),
+    "space": ASCII_CLASSES["s"],
+    "upper": charsets.of(string.ascii_uppercase),
+    "word": ASCII_CLASSES["w"],
+    "xdigit": charsets.of(string.hexdigits),
+}
+
+_STEPS_FOR_A_SEARCH = 25_000  # through all of Unicode
+_PROPERTIES = Cache(is_costly=True)
+
+
+@cache
+def python_class(letter: str) -> Ranges:
+    r"""`\d`, `\s` or `\w`, as Python's `re` has it."""
+    return _ranges_of(re.compile(rf"\{letter}+"))
+
+
+def unicode_property(name: str) -> Ranges:
+    """A general category, script or other property, such as `Lu` or `Greek`. It is empty if there is none."""
+    import regex  # slow to import, and few patterns need it
+
+    spend(_STEPS_FOR_A_SEARCH)
+    try:
+        pattern = regex.compile(rf"\p{{{name}}}+")
+    except regex.error:
+        return ()
+    return _PROPERTIES.get(name, lambda: _ranges_of(pattern), lambda ranges: 150 * len(ranges))  # type: ignore[arg-type]
+
+
+def in_any_case(ranges: Ranges, only_ascii: bool) -> Ranges:
+    """The characters that match one of these when case is ignored."""
+    spend(300 + 10 * len(ranges))
+    members = "".join(rf"\U{low:08x}-\U{high:08x}" for low, high in ranges)
+    if not members:
+        return ()
+    pattern = re.compile(f"[{members}]", re.IGNORECASE | (re.ASCII if only_ascii else 0))
+    return charsets.union(ranges + charsets.of(pattern.findall(_cased_characters())))
+
+
+def _ranges_of(run: re.Pattern[str]) -> Ranges:
+    found = ((match.start(), match.end() - 1) for match in run.finditer(_characters(charsets.LAST + 1)))
+    return charsets.invert(charsets.invert(found))
+
+
+@cache
+def _cased_characters() -> str:
+    return "".join(char for char in _characters(0x20000) if char.lower() != char.upper())
+
+
+def _characters(count: int) -> str:
+    return np.arange(count, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")

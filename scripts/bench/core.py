@@ -12,12 +12,13 @@ import numpy as np
 import peers
 import torch
 import xgrammar
-from timing import Stopwatch, Table, Unsupported, forget, race
+from timing import Stopwatch, Table, Unsupported, forget_grammars, new_server, race
 from tqdm import tqdm
-from workloads import record_cases
+from workloads import gbnf_cases, record_cases, regex_cases
 
 import vocabridge as vb
-from vocabridge.states import state_at
+
+BACKENDS = ("automaton", "llguidance", "kbnf")
 
 
 def walk(matcher, ids):
@@ -37,7 +38,7 @@ def apply(model, cases):
     def contestant(function, fresh, as_mask, masks):
         logits = fresh.clone() if isinstance(fresh, torch.Tensor) else fresh.copy()
         function(logits, as_mask(np.zeros_like(masks[0])[None]))  # torch.compile's pause is not counted
-        forget()
+        vb.set_cache_size()
         for stage in ("cold", "cached"):
             watch = Stopwatch()
             for mask in masks:
@@ -45,7 +46,7 @@ def apply(model, cases):
                 watch(function, logits, as_mask(mask[None]))
             yield stage, watch.laps
 
-    documents = list(filter(None, map(masks, cases)))
+    documents = list(filter(None, map(masks, cases[:30])))
     for dtype in (np.float32, np.float16, torch.float32, torch.float16, torch.bfloat16):
         fresh = torch.randn(1, model.vocab.size)
         if isinstance(dtype, torch.dtype):
@@ -66,71 +67,56 @@ def apply(model, cases):
         race(f"apply_mask {model.name} {getattr(dtype, '__name__', dtype)}", contestants, documents)
 
 
-def overhead(model, cases):
-    """`mask` and `accept_token` against the same backend, compiled the same way, with nothing around it."""
+def masks_and_accepts(model, backend, case):
+    """A contestant, for one of our backends or for `"bare"` llguidance."""
 
-    def through_matcher(constraint):
-        matcher = constraint.matcher()
-        return lambda token_id: (matcher.mask(), matcher.accept_token(token_id))
+    def our_step(matcher, token_id):
+        matcher.mask()
+        matcher.accept_token(token_id)
 
-    def bare(constraint):
-        parser = constraint._compiled.new_parser()
-        if constraint.backend == "llguidance":
-            matcher = parser._matcher
-            return lambda token_id: (matcher.compute_bitmask(), matcher.consume_token(token_id))
-        engine, bits = parser._masker.engine, np.zeros(model.vocab.size // 64 + 1, np.uint64)
-        address = bits.ctypes.data
-
-        def step(token_id, keep_alive=(parser, bits)):
-            engine.compute_allowed_token_ids()
-            engine.fill_torch_bitmask(address)
-            engine.try_accept_new_bytes(model.vocab.tokens[token_id])
-
-        return step
-
-    def contestant(start, backend, case):
-        matcher = peers.constraint(model, case, backend).matcher()
-        if any(matcher.validate(ids) < len(ids) for [ids] in case.stages.values()):
+    def bare_step(matcher, token_id):
+        matcher.compute_bitmask()
+        if not matcher.consume_token(token_id):
             raise Unsupported
-        forget()
-        constraint = peers.constraint(model, case, backend)
-        for stage, [ids] in case.stages.items():
-            watch, step = Stopwatch(), start(constraint)
-            for token_id in ids:
-                watch(step, token_id)
-            del step  # so that kbnf's masker, with its cache, goes to the next document
-            yield stage, watch.laps
 
-    for backend in ("llguidance", "kbnf"):
-        starts = {f"bare {backend}": bare, "vocabridge": through_matcher}
-        race(f"mask and accept {model.name}", {n: partial(contestant, s, backend) for n, s in starts.items()}, cases)
-
-
-def new_schema(model, cases):
-    def ours(backend, case):
-        for _ in walk(peers.constraint(model, case, backend).matcher(), case.rows[0]):
-            pass
-
-    def formatron(case):
-        formatter = peers.formatter(model, case)
-        for token_id in case.rows[0]:
-            formatter.compute_allowed_tokens()
-            formatter.accept_token(token_id)
-
-    def contestant(function, case):
-        forget()
-        watch = Stopwatch()
+    forget_grammars(model)
+    compiling = Stopwatch()
+    if backend == "bare":
+        start, step = compiling(peers.ll_matcher, model, case).deep_copy, bare_step
+    else:
+        start, step = compiling(peers.constraint, model, case, backend).matcher, our_step
+    for stage, [ids] in case.stages.items():
+        watch, matcher = Stopwatch(), start()
         with peers.may_refuse():
-            watch(function, case)
-        yield "compile and first document", watch.laps
+            for token_id in ids:
+                watch(step, matcher, token_id)
+        yield stage, watch.laps
+        if stage == "cold":
+            yield "compile and first document", [sum(compiling.laps + watch.laps)]
 
-    functions = {"vocabridge on kbnf": partial(ours, "kbnf"), "Formatron": formatron, "vocabridge": partial(ours, None)}
-    peers.formatron_vocabulary(model)
-    race(f"new schema {model.name}", {name: partial(contestant, each) for name, each in functions.items()}, cases)
+
+def first_document(model, cases):
+    contestants = {
+        "vocabridge": partial(masks_and_accepts, model, None),
+        "bare llguidance": partial(masks_and_accepts, model, "bare"),
+    }
+    peers.ll_tokenizer(model)
+    for name, warm_up in {"a new process": record_cases(model, 1, 3), "after other schemas": model.other_cases}.items():
+        new_server(model, warm_up)
+        race(f"mask and accept {model.name}, {name}", contestants, cases)
+
+
+def backends(model, cases):
+    contestants = {backend: partial(masks_and_accepts, model, backend) for backend in BACKENDS}
+    for name, workload in {"schemas": cases[:30], "regexes": regex_cases(model), "GBNF": gbnf_cases(model)}.items():
+        new_server(model, model.other_cases)
+        for contestant in contestants.values():
+            list(contestant(*record_cases(model, 1, 3)))  # each builds its form of the vocabulary once
+        race(f"backends {model.name} {name}", contestants, workload)
 
 
 def features(model, cases):
-    for backend in ("llguidance", "kbnf"):
+    for backend in BACKENDS:
         for length in (50, 5000):
             [case] = record_cases(model, 1, length + 4)
             constraint, ids = peers.constraint(model, case, backend), case.rows[0]
@@ -149,7 +135,6 @@ def _actions(constraint, ids):
         matcher.accept_token(token_id)
 
     def draft_and_roll_back():
-        state_at.cache_clear()
         for _ in walk(matcher, ids[-4:]):
             pass
         matcher.rollback(4)
@@ -162,7 +147,7 @@ def _actions(constraint, ids):
         "new matcher and first mask": lambda: constraint.matcher().mask(),
         "the same from the schema's text": from_scratch,
         "4 steps and a rollback": draft_and_roll_back,
-        "validate 4 tokens": lambda: (state_at.cache_clear(), matcher.validate(ids[-4:])),
+        "validate 4 tokens": lambda: matcher.validate(ids[-4:]),
         "fork": matcher.fork,
         "forced_tokens": matcher.forced_tokens,
         "a step before start_after": lambda: (thinking.mask(), thinking.accept_token(ids[3])),
@@ -179,7 +164,7 @@ def soak(model, cases):
         masks = walk(matcher, model.encode(json.dumps({key: model.words[number]})))
         return hashlib.sha1(b"".join(masks)).digest()
 
-    for backend in ("llguidance", "kbnf"):
+    for backend in BACKENDS:
         digests, megabytes = [], []
         with ThreadPoolExecutor(4) as pool:
             for start in tqdm(range(0, 10_000, 2000), f"soak {backend}", leave=False):

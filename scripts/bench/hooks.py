@@ -17,7 +17,7 @@ import peers
 import torch
 import xgrammar.contrib.hf
 from outlines.backends.llguidance import LLGuidanceLogitsProcessor
-from timing import Stopwatch, Unsupported, forget
+from timing import Stopwatch, Unsupported, forget_grammars
 from tokenizer_files import llama
 
 exllama_cpu.import_v2()
@@ -61,18 +61,18 @@ def arguments(engine, ids, logits):
 
 
 def contestant(prepare, model, engine, case):
-    forget()
+    forget_grammars(model)
     start = prepare(model, case)
     for stage, documents in case.stages.items():
         yield stage, run(start, model, documents, engine)
 
 
-def contestants(engine, model):
-    return {name: partial(contestant, prepare, model, engine) for name, prepare in ENGINES[engine].items()}
+def contestants(engine, model, names=None):
+    return {name: partial(contestant, ENGINES[engine][name], model, engine) for name in names or ENGINES[engine]}
 
 
-def ours(hook, backend):
-    return lambda model, case: partial(hook, peers.constraint(model, case, backend))
+def ours(hook):
+    return lambda model, case: partial(hook, peers.constraint(model, case))
 
 
 def outlines(model, case):
@@ -197,17 +197,26 @@ def gbnf_sampler(model, case):
     return start
 
 
-def both_backends(hook):
-    return {"vocabridge": ours(hook, None), "vocabridge on kbnf": ours(hook, "kbnf")}
-
-
 ENGINES = {
-    "transformers": both_backends(transformers.ConstraintLogitsProcessor)
-    | {"Outlines (llguidance)": outlines, "xgrammar": xgrammar_processor, "Formatron": formatron_processor},
-    "ExLlamaV2": both_backends(v2_ours)
-    | {"llguidance": bare_llguidance(llguidance.torch, v2_token), "xgrammar": bare_xgrammar, "Formatron": v2_formatron},
-    "ExLlamaV3": both_backends(lambda constraint: v3_step(exllamav3.ConstraintFilter(constraint, None)))
-    | {"its LLGuidanceFilter": v3_llguidance},
-    "llama.cpp": both_backends(llamacpp.ConstraintLogitsProcessor)
-    | {"llguidance": bare_llguidance(llguidance.numpy, llama_token), "its GBNF sampler": gbnf_sampler},
+    "transformers": {
+        "vocabridge": ours(transformers.ConstraintLogitsProcessor),
+        "Outlines (llguidance)": outlines,
+        "xgrammar": xgrammar_processor,
+        "Formatron": formatron_processor,
+    },
+    "ExLlamaV2": {
+        "vocabridge": ours(v2_ours),
+        "llguidance": bare_llguidance(llguidance.torch, v2_token),
+        "xgrammar": bare_xgrammar,
+        "Formatron": v2_formatron,
+    },
+    "ExLlamaV3": {
+        "vocabridge": ours(lambda constraint: v3_step(exllamav3.ConstraintFilter(constraint, None))),
+        "its LLGuidanceFilter": v3_llguidance,
+    },
+    "llama.cpp": {
+        "vocabridge": ours(llamacpp.ConstraintLogitsProcessor),
+        "llguidance": bare_llguidance(llguidance.numpy, llama_token),
+        "its GBNF sampler": gbnf_sampler,
+    },
 }

@@ -30,19 +30,16 @@ from tokenizer_files import gguf_file, llama, llama3_folder, mistral_file, rank_
 
 import vocabridge as vb
 import vocabridge.formatron  # makes Formatron's own imports work
-from vocabridge import loading
 from vocabridge.backends import kbnf
 from vocabridge.backends import llguidance as llguidance_backend
 from vocabridge.vocab.formats.gguf_header import read_metadata
-from vocabridge.vocab.table import read_once
 
 ROUNDS = 5
 
 
 def forget():
     """Empty vocabridge's caches, so that the next load is cold."""
-    for cached in (read_once, loading._vocabulary, kbnf.engine_vocabulary, llguidance_backend.engine_vocabulary):
-        cached.cache_clear()
+    vb.set_cache_size()
     gc.collect()
 
 
@@ -120,9 +117,11 @@ def against_peers():
     def to_backend(backend, tokenizer):
         return backend.engine_vocabulary(vb.load_vocabulary(tokenizer))
 
-    table(
-        "Tokenizer", "Load ms", "To kbnf ms", "Formatron ms", "Speed-up", "To llguidance ms", "Its own ms", "Speed-up"
-    )
+    def to_first_mask(tokenizer):
+        return vb.Constraint(vb.Grammar.json_schema({"type": "object"}), tokenizer).matcher().mask()
+
+    headings = ["To kbnf ms", "Formatron ms", "Speed-up", "To llguidance ms", "Its own ms", "Speed-up"]
+    table("Tokenizer", "Load ms", *headings, "To the first mask ms", "Speed-up")
     for name, source in {"gpt2": "gpt2", "SmolLM2": SMOLLM2, "Llama 3": llama3_folder()}.items():
         tokenizer = transformers.AutoTokenizer.from_pretrained(source)
         functions = (
@@ -131,9 +130,10 @@ def against_peers():
             create_engine_vocabulary,
             partial(to_backend, llguidance_backend),
             llguidance.hf.from_tokenizer,
+            to_first_mask,
         )
-        load, to_kbnf, formatron, to_llg, llg = best(*(partial(function, tokenizer) for function in functions))
-        row(name, load, to_kbnf, formatron, formatron / to_kbnf, to_llg, llg, llg / to_llg)
+        load, to_kbnf, formatron, to_llg, llg, first = best(*(partial(function, tokenizer) for function in functions))
+        row(name, load, to_kbnf, formatron, formatron / to_kbnf, to_llg, llg, llg / to_llg, first, llg / first)
 
 
 def sources():

@@ -43,6 +43,7 @@ def bare_llguidance(schema: Any) -> Accepts:
 
 
 COMPILERS: dict[str, Callable[[Any], Accepts]] = {
+    "default": partial(through_vocabridge, None),
     "kbnf": partial(through_vocabridge, "kbnf"),
     "llguidance": partial(through_vocabridge, "llguidance"),
     "bare llguidance": bare_llguidance,

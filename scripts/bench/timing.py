@@ -3,24 +3,33 @@
 import gc
 import time
 from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
 from tqdm import tqdm
 
 import vocabridge as vb
-from vocabridge import logits, masks
+from vocabridge.decoding.compiled import grammar_cache
 
 
 class Unsupported(Exception):
     """This contestant cannot run this case."""
 
 
-def forget():
-    """Empty vocabridge's caches of grammars and masks, so that what follows is cold."""
-    vb.set_cache_size(32)
-    masks._by_head.clear()
-    for cached in (masks.combined, logits._plan, logits._spread):
-        cached.cache_clear()
+def forget_grammars(model):
+    """Drop the compiled grammars and their states. What all grammars on the vocabulary share stays."""
+    model.vocab.cache.drop(grammar_cache)
+
+
+def new_server(model, warm_up=()):
+    """Empty every cache, so that no schema has been seen. Then serve the `warm_up` cases, and forget their grammars."""
+    vb.set_cache_size()
+    for case in warm_up:
+        with suppress(vb.Error):
+            matcher = vb.Constraint(case.grammar, model.vocab).matcher()
+            for token_id in case.rows[0]:
+                matcher.accept_token(token_id)
+    forget_grammars(model)
 
 
 class Stopwatch:
@@ -52,11 +61,13 @@ class Table:
         for name, cases in self.laps.items():
             laps, common = self.pooled(name), cases.keys() & self.laps[first].keys()
             ratio = self.pooled(name, common).mean() / self.pooled(first, common).mean() if common else np.nan
-            yield name, len(cases), *np.percentile(laps, [50, 99]), laps.mean(), ratio
+            by_case = [sum(cases[case]) / sum(self.laps[first][case]) for case in common] or [np.nan]
+            yield name, len(cases), *np.percentile(laps, [50, 99]), laps.mean(), ratio, np.median(by_case)
 
     def show(self):
         lines = [f"\n{self.title:58}{'cases':>6}{'p50 µs':>11}{'p99 µs':>11}{'mean µs':>11}{'÷ first':>9}"]
-        lines += ["  {:56}{:6}{:11.1f}{:11.1f}{:11.1f}{:9.2f}".format(*row) for row in self.rows()]
+        lines[0] += f"{'median case':>13}"
+        lines += ["  {:56}{:6}{:11.1f}{:11.1f}{:11.1f}{:9.2f}{:13.2f}".format(*row) for row in self.rows()]
         tqdm.write("\n".join(lines))
         return self
 

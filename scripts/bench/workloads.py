@@ -46,6 +46,7 @@ class Model:
         fast.add_special_tokens([pieces[token_id] for token_id in sorted(source.special_ids)])
         self.tokenizer = transformers.TokenizersBackend(tokenizer_object=fast, eos_token=pieces[source.eos_ids[0]])
         self.vocab = vb.load_vocabulary(self.tokenizer)
+        self.other_cases = []  # what a server has seen before the timed ones
 
     def encode(self, text):
         return self.tokenizer.encode(text, add_special_tokens=False)
@@ -120,6 +121,27 @@ def regex_cases(model):
     return [
         Case(vb.Grammar.regex(pattern), *([model.encode(text)] for text in texts))
         for pattern, texts in examples.items()
+    ]
+
+
+def gbnf_cases(model):
+    examples = {
+        """root ::= sum " = " [0-9]+
+        sum ::= term (" " [-+*/] " " term)*
+        term ::= [0-9]+ | [a-z]+ | "(" sum ")\"""": ("(width + 12) * (3 - (x / 4)) = 96", "7 * (rate - 250) + tax = 1"),
+        """root ::= ("- " [^\\n]+ "\\n"){1,5}""": (
+            "- Buy milk and eggs\n- Call the bank before 5\n- Water the plants\n",
+            "- Fix the failing build\n- Write the release notes, briefly\n",
+        ),
+        """root ::= "SELECT " name (", " name)* " FROM " name (" WHERE " test (" AND " test)*)? ";"
+        test ::= name (" = " | " > ") ([0-9]+ | "'" [^']* "'")
+        name ::= [a-z_] [a-z0-9_]*""": (
+            "SELECT name, total_cost FROM orders WHERE city = 'New York' AND year > 2019;",
+            "SELECT id FROM users WHERE last_name = 'de la Cruz';",
+        ),
+    }
+    return [
+        Case(vb.Grammar.gbnf(source), *([model.encode(text)] for text in texts)) for source, texts in examples.items()
     ]
 
 

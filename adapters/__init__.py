@@ -20,6 +20,8 @@ from vocabridge.matcher import Matcher
 from vocabridge.prompts import encode_chat, encode_prompt
 from vocabridge.vocab.vocabulary import Vocabulary
 
+__version__ = "0.2.0"
+
 __all__ = [
     "BackendError",
     "Constraint",

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
 from vocabridge.decoding.compiled import CompiledGrammar, compile_once
-from vocabridge.decoding.gates import Gate, leading_space_gate, marker_gate
+from vocabridge.decoding.gates import OPENING_SPACE, GateState, gate_for, never_first, padding_after_marker
+from vocabridge.decoding.markers import Markers, StartAfter
 from vocabridge.errors import GrammarError, UsageError, VocabularyError
-from vocabridge.grammar import Grammar
+from vocabridge.grammar import Grammar, T
 from vocabridge.loaders import load_vocabulary
 from vocabridge.matcher import Matcher
 from vocabridge.readers.source import Source
@@ -16,21 +17,24 @@ from vocabridge.vocab.vocabulary import TokenIds, Vocabulary, as_ids
 
 
 @dataclass(frozen=True, init=False)
-class Constraint:
+class Constraint(Generic[T]):
     """Compiles a grammar, or finds it in the cache. Immutable, picklable and safe to share between threads.
 
     `vocab` is a `Vocabulary`, or anything that `load_vocabulary` reads. With no `backend`, the best one that can
     run the grammar is taken, and another takes over if it gives up on a text. `leading_space` lets the first token
-    begin with a space that is not part of the text, which is how SentencePiece models start a word.
+    begin with a space that is not part of the text, which is how SentencePiece models start a word. By default it
+    may wherever the tokenizer's own decoding drops that space, unless the grammar can begin with one.
     """
 
-    grammar: Grammar
+    grammar: Grammar[T]
     vocab: Vocabulary
     backend: str
-    leading_space: bool
+    leading_space: bool | None
     _compiled: CompiledGrammar = field(compare=False, repr=False)
 
-    def __init__(self, grammar: Grammar, vocab: Any, backend: str | None = None, leading_space: bool = False) -> None:
+    def __init__(
+        self, grammar: Grammar[T], vocab: Any, backend: str | None = None, leading_space: bool | None = None
+    ) -> None:
         if not isinstance(grammar, Grammar):
             raise GrammarError(f"expected a Grammar such as Grammar.regex(...), not a {type(grammar).__name__}")
         if not isinstance(backend, str | None):
@@ -48,18 +52,29 @@ class Constraint:
         return type(self), (self.grammar, self.vocab, self._compiled.named_backend, self.leading_space)
 
     def matcher(
-        self, stop_ids: TokenIds = (), start_after: int | str | None = None, prompt: Sequence[int] = ()
-    ) -> Matcher:
+        self, stop_ids: TokenIds = (), start_after: StartAfter = None, prompt: Sequence[int] = ()
+    ) -> Matcher[T]:
         """A matcher for one sequence.
 
-        `stop_ids` are more EOS tokens, for this matcher alone. With `start_after`, a token ID or a text such
-        as `</think>`, generation is free until that marker, unless the token IDs in `prompt` end with it.
+        `stop_ids` are more EOS tokens, for this matcher alone. With `start_after`, a token ID, a text such as
+        `</think>` or a list of them, generation is free until a marker, unless the token IDs in `prompt` end with it.
         """
         vocab = self._compiled.vocab
         stop_ids = as_ids(stop_ids, "stop_ids")
         if stray := [token_id for token_id in stop_ids if not 0 <= token_id < vocab.size]:
             raise VocabularyError(f"stop_ids {stray} are out of range for {vocab.size} logits")
-        gate: Gate | None = leading_space_gate(vocab) if self.leading_space else None
-        if start_after is not None and not (marker := marker_gate(vocab, start_after)).ends(prompt):
-            gate = marker
+        markers = Markers() if start_after is None else Markers.read(start_after, vocab)
+        at_gate = self._start_at_gate(markers, prompt)
+        gate = None if at_gate is None else (gate_for(vocab, markers), at_gate)
         return Matcher(self._compiled, self.grammar.parse, stop_ids, gate)
+
+    def _start_at_gate(self, markers: Markers, prompt: Sequence[int]) -> GateState | None:
+        has_markers = bool(markers.texts or markers.tokens)
+        if has_markers and not markers.ends(prompt, self.vocab):
+            return b""
+        if self.leading_space:
+            return OPENING_SPACE
+        if has_markers:
+            return padding_after_marker(self._compiled, b"")
+        is_dropped = self.leading_space is None and self.vocab.drops_leading_space
+        return OPENING_SPACE if is_dropped and b" " in never_first(self._compiled) else None

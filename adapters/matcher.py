@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, SupportsIndex
+from typing import Any, Generic, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,22 +10,25 @@ from numpy.typing import NDArray
 from vocabridge.decoding.compiled import CompiledGrammar
 from vocabridge.decoding.cursor import Cursor
 from vocabridge.decoding.forcing import forced_tokens
-from vocabridge.decoding.gates import Gate
+from vocabridge.decoding.gates import Gate, GateState
 from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError
+from vocabridge.grammar import T
 from vocabridge.masks import Mask
 
 # The entry before, the gate's state, and the position: a linked list that forks share.
-_GateEntry = tuple[Any, bytes, int]
+_GateEntry = tuple[Any, GateState, int]
+
+_EXCERPT = 60  # characters
 
 
-def parse_result(parse: Callable[[str], Any], text: str) -> Any:
+def parse_result(parse: Callable[[str], T], text: str) -> T:
     try:
         return parse(text)
     except Exception as error:  # validators and extractors are the user's code
         raise GenerationError(f"the text matches the grammar but cannot be parsed: {error}") from error
 
 
-class Matcher:
+class Matcher(Generic[T]):
     """Says which tokens may come next, and accepts them one by one. Get one from `Constraint.matcher`.
 
     A mask bit is set exactly when `validate` counts the token, and exactly when `accept_token` takes it.
@@ -33,7 +36,11 @@ class Matcher:
     """
 
     def __init__(
-        self, compiled: CompiledGrammar, parse: Callable[[str], Any], stop_ids: tuple[int, ...], gate: Gate | None
+        self,
+        compiled: CompiledGrammar,
+        parse: Callable[[str], T],
+        stop_ids: tuple[int, ...],
+        gate: tuple[Gate, GateState] | None,
     ) -> None:
         self.vocab = compiled.vocab
         self._stop_ids = tuple(token_id for token_id in stop_ids if token_id not in self.vocab.eos_ids)
@@ -41,16 +48,22 @@ class Matcher:
         self._masks = compiled.masks
         self._compiled = compiled
         self._parse = parse
-        self._gate = gate
+        self._gate = gate[0] if gate else None
         self._cursor = Cursor(compiled)
         self._mask: Mask | None = None
         self._bans: dict[int, frozenset[int]] = {}  # by position: tokens that the backend failed on
         # Accepted tokens fall into three spans: those at the gate, those in the grammar, and EOS tokens.
         self._position = 0
-        self._at_gate: _GateEntry = None, b"", 0
+        self._at_gate: _GateEntry = None, gate[1] if gate else b"", 0
         self._opened_at: int | None = None if gate else 0
         self._carried = 0  # tokens in the cursor that came from the one that opened the gate
         self._finished_at: int | None = None
+        self._text_tokens = 0  # once it is finished: those in the cursor, without an EOS that the grammar named
+
+    def __repr__(self) -> str:
+        status = "finished" if self.is_finished else "complete" if self.can_stop else "incomplete"
+        text = repr(self.text) if len(self.text) <= _EXCERPT else f"…{self.text[-_EXCERPT:]!r}"
+        return f"<Matcher for {self._compiled.source.kind}: {status} after {self._position} tokens, {text}>"
 
     @property
     def position(self) -> int:
@@ -64,7 +77,7 @@ class Matcher:
     @property
     def can_stop(self) -> bool:
         """Whether the text so far is a complete match."""
-        if self._gate and self._opened_at is None and not self._gate.is_optional:
+        if self._opened_at is None and isinstance(self._at_gate[1], bytes):  # still before the marker
             return False
         return self._cursor.can_stop()
 
@@ -76,13 +89,11 @@ class Matcher:
     @property
     def text(self) -> str:
         """The constrained text so far. A character whose bytes are incomplete shows as U+FFFD."""
-        ids = self._cursor.tokens
-        if self.is_finished and ids and ids[-1] in self.eos_ids:  # the grammar named this EOS
-            ids = ids[:-1]
+        ids = self._cursor.tokens[: self._text_tokens if self.is_finished else None]
         return b"".join(map(self.vocab.tokens.__getitem__, ids)).decode(errors="replace")
 
-    def result(self) -> Any:
-        """The parsed text: JSON, a Pydantic instance, Formatron captures or a str."""
+    def result(self) -> T:
+        """The parsed text: JSON, a value of the grammar's type, Formatron captures or a str."""
         self.check_complete()
         return parse_result(self._parse, self.text)
 
@@ -154,7 +165,7 @@ class Matcher:
         self._bans.clear()
         self._rewind(0)
 
-    def fork(self) -> "Matcher":
+    def fork(self) -> "Matcher[T]":
         """An independent matcher after the same tokens."""
         fork = object.__new__(type(self))
         fork.__dict__ = self.__dict__.copy()
@@ -182,15 +193,16 @@ class Matcher:
         return mask
 
     def _accept_eos(self, token_id: int) -> None:
+        length = self._cursor.length
         if not self.can_stop:  # the grammar names this EOS
             (self._accept_at_gate if self._opened_at is None else self._cursor.push)(token_id)
         if self._finished_at is None and self.can_stop:
-            self._finished_at = self._position
+            self._finished_at, self._text_tokens = self._position, length
 
     def _accept_at_gate(self, token_id: int) -> None:
         assert self._gate
-        outcome = self._gate.step(self._at_gate[1], token_id)
-        if isinstance(outcome, bytes):
+        outcome = self._gate.step(self._compiled, self._at_gate[1], token_id)
+        if not isinstance(outcome, list):
             self._at_gate = self._at_gate, outcome, self._position + 1
             return
         for carried in outcome:

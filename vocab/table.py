@@ -30,6 +30,7 @@ class TokenTable:
     eos: dict[int, str] = field(default_factory=dict)  # each ID's origin, the primary EOS first
     size: int | None = None
     omits_special_tokens: bool = False  # so an EOS may lie past the last token
+    drops_leading_space: bool = False  # when the tokenizer itself decodes
 
     prompt_rule: PromptRule = field(default_factory=PromptRule)
     encode: Encode | None = None  # reads special tokens' spellings as those tokens, and adds none
@@ -95,6 +96,7 @@ class TokenTable:
             fallback_ids=self.fallback_ids,
             encoding=self.encoding,
             prompt_rule=self.prompt_rule,
+            drops_leading_space=self.drops_leading_space,
         )
 
 

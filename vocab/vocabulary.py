@@ -35,7 +35,8 @@ class Vocabulary:
     `size` is the width of the model's logits, which may be more or less than the number of tokens.
     `fallback_ids` are tokens such as `<0x41>`, which give way to an ordinary token with the same bytes.
     `eos_ids` may map each ID to a note on where it came from, which is kept in `eos_origins`.
-    `prompt_rule` says what the model expects around a prompt; it plays no part in matching or equality.
+    `prompt_rule` says what the model expects around a prompt, and `drops_leading_space` whether the tokenizer's
+    own decoding drops a space at the start of a text. Those two play no part in equality.
     """
 
     tokens: tuple[bytes, ...]
@@ -46,6 +47,7 @@ class Vocabulary:
     size: int
     encoding: str
     prompt_rule: PromptRule = field(compare=False)
+    drops_leading_space: bool = field(default=False, compare=False)
 
     def __init__(
         self,
@@ -57,6 +59,7 @@ class Vocabulary:
         fallback_ids: TokenIds = (),
         encoding: str = "bytes",
         prompt_rule: PromptRule | None = None,
+        drops_leading_space: bool = False,
     ) -> None:
         tokens = tuple(tokens)
         if set(map(type, tokens)) != {bytes}:
@@ -79,6 +82,7 @@ class Vocabulary:
         set_field("size", operator.index(size))
         set_field("encoding", encoding)
         set_field("prompt_rule", prompt_rule or PromptRule())
+        set_field("drops_leading_space", drops_leading_space)
 
     def __getitem__(self, token_id: SupportsIndex) -> bytes:
         """The token's bytes. A special token gives its spelling, and an unused ID gives `b""`."""

@@ -2,14 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from vocabridge.automaton.heads import AnyKey, WordList, Words
 from vocabridge.automaton.lexemes import Lexemes
-from vocabridge.automaton.stacks import Expander, Expansion, Frame, Stack, Thread, shared
-from vocabridge.tree.json_nodes import AnyBut, Array, Object, String
-from vocabridge.tree.nodes import Node
+from vocabridge.automaton.new_keys import NewKey, without_name
+from vocabridge.automaton.stacks import Expander, Expansion, Frame, Part, Stack, Thread, shared
+from vocabridge.tree.json_nodes import AnyBut, Array, Object, Other, String
+from vocabridge.tree.nodes import NOTHING, Node
 from vocabridge.tree.spelling import spellings
 
 _NO_KEY_YET = AnyKey("")
@@ -61,6 +63,7 @@ class Members:
         self.end = lexemes.of(node.punctuation.object_end)
         self.lexemes = lexemes
         key = node.others[0].key if len(node.others) == 1 else None
+        self.counts_others = node.counts_others
         self.unlisted = key.content.texts if isinstance(key, String) and isinstance(key.content, AnyBut) else None
 
     def spelled_key(self, index: int) -> list[bytes]:
@@ -131,7 +134,8 @@ class InKey(Stack):
     def expand(self, expander: Expander) -> Expansion:
         members, allowed = self.before.members, self.allowed
         threads: list[Thread] = []
-        if self.is_open and members.unlisted:
+        must_be_new = members.counts_others and self.before.count + 1 < members.node.least
+        if self.is_open and members.unlisted and not must_be_new:
             return [(_NO_KEY_YET, self)], ()
         if allowed.bit_count() == 1:
             index = allowed.bit_length() - 1
@@ -140,7 +144,8 @@ class InKey(Stack):
             threads = [(Words(members.keys, b"", allowed), self)]
         if self.is_open:
             for number, other in enumerate(members.node.others, len(members.node.members)):
-                threads += expander.open(Body(other.key), AfterKey(self.before, number))[0]
+                keys = expander.open(Body(other.key), AfterKey(self.before, number))[0]
+                threads += [(NewKey(head), stack) for head, stack in keys] if must_be_new else keys
         return threads, ()
 
     def after_word(self, stacks: dict[Hashable, Any], number: int) -> Stack:
@@ -175,6 +180,17 @@ class AfterKey(Stack):
         colon = self.before.members.node.punctuation.colon
         return expander.open(self.value, self.after_value(expander.stacks), colon)[0], ()
 
+    def having_used(self, name: str) -> Stack:
+        """The same, in an object that no longer takes this unlisted key."""
+        before, node = self.before, self.before.members.node
+        others = [Other(without_name(key, name), value) for key, value in node.others]
+        rest = replace(node, others=tuple([other for other in others if other.key is not NOTHING]))
+        following = InObject(Members(rest, before.members.lexemes), before.passed, before.count + 1, before.rest)
+        return _Value(self.value, node.punctuation.colon, following)
+
+    def up_to_the_value(self) -> Stack:
+        return _Value(self.value, self.before.members.node.punctuation.colon, Part(NOTHING, self))
+
     def after_value(self, stacks: dict[Hashable, Any]) -> Stack:
         before, number = self.before, self.number
         node = before.members.node
@@ -185,3 +201,13 @@ class AfterKey(Stack):
             count = node.least or 1
         following: Stack = shared(stacks, InObject, before.members, passed, count, before.rest)
         return following
+
+
+class _Value(Stack):
+    __slots__ = ("colon", "rest", "value")
+
+    def __init__(self, value: Node, colon: Node, rest: Stack) -> None:
+        self.value, self.colon, self.rest, self.depth = value, colon, rest, rest.depth
+
+    def expand(self, expander: Expander) -> Expansion:
+        return expander.open(self.value, self.rest, self.colon)[0], ()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from vocabridge import __version__
 from vocabridge.cli import inspect, trace
 from vocabridge.cli.display import printable
 from vocabridge.constraint import Constraint
@@ -46,7 +47,7 @@ def _run(arguments: argparse.Namespace) -> tuple[int, str]:
         good, describe = report["safe"], inspect.describe
     else:
         text = os.fsencode(arguments.text) if arguments.text_file is None else read_text(arguments.text_file).encode()
-        report = trace.trace(Constraint(grammar, vocab, arguments.backend), table, text)
+        report = trace.trace(Constraint(grammar, vocab, arguments.backend, leading_space=False), table, text)
         good, describe = report["outcome"] == "complete", trace.describe
     output = json.dumps(report, indent=2) if arguments.json else "\n".join(map(printable, describe(report)))
     return 0 if good else 1, output
@@ -75,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     shared.add_argument("--json", action="store_true", help="print the whole report as JSON")
 
     parser = _Parser(prog="vocabridge", description="See a model's tokens as constrained decoding sees them.")
+    parser.add_argument("--version", action="version", version=f"vocabridge {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("inspect", parents=[shared], help="report on a vocabulary, and fail if it is unsafe to use")
     tracing = commands.add_parser("trace", parents=[shared], help="follow a text through a grammar, token by token")

@@ -224,12 +224,12 @@ class BackendConformance:
         assert allowed(accept(matcher, token(b">a"))) == {ord("c")}
         assert accept(matcher, ord("c"), EOS).result() == "ac"
         matcher.rollback(4)
-        assert allowed(accept(matcher, token(b">b"), CONTROL)) == {ord("a")}
+        assert allowed(accept(matcher, token(b">b"), CONTROL)) == {*b"a \t\r\n", token(b" a")}
 
     @pytest.mark.parametrize("marker", [CONTROL, "<end>"])
     def test_a_prompt_can_close_the_thinking(self, marker: int | str) -> None:
         constraint = self.constraint("c")
-        assert allowed(constraint.matcher(start_after=marker, prompt=[*b"hm", CONTROL, *b"\n\n"])) == {ord("c")}
+        assert allowed(constraint.matcher(start_after=marker, prompt=[*b"hm", CONTROL, *b"\n\n"])) == {*b"c \t\r\n"}
         assert ord("z") in allowed(constraint.matcher(start_after=marker, prompt=[CONTROL, *b"next turn"]))
 
     def test_a_leading_space_is_optional_and_not_text(self) -> None:

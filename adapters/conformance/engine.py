@@ -50,7 +50,9 @@ def _id(engine: Engine, text: bytes) -> int:
 def _assert_wrote(engine: Engine, outcome: Outcome, text: str, before: bytes = b"") -> None:
     """The engine's own tokens spell the text, the hook agrees, and it stopped well before the limit."""
     ids = [token_id for token_id in outcome.token_ids if token_id not in engine.vocab.eos_ids]
-    assert b"".join(map(engine.vocab.__getitem__, ids)) == before + text.encode()
+    written = b"".join(map(engine.vocab.__getitem__, ids))
+    assert written.endswith(text.encode())
+    assert written.removesuffix(text.encode()).rstrip() == before  # whitespace may come before the text
     assert outcome.result() == text
     assert len(outcome.token_ids) < MAX_TOKENS
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from vocabridge.decoding.parsers import ParserRunner, SharedWork
 from vocabridge.decoding.runners import AutomatonRunner, Runner
+from vocabridge.decoding.spellable import check_spellable
 from vocabridge.errors import GrammarError, UsageError
 from vocabridge.masks import Mask, Masks
 from vocabridge.readers.source import Source
@@ -23,6 +24,7 @@ class CompiledGrammar:
         self.masks = vocab.owned(Masks)
         self._cache = Cache()
         self.gate_masks: dict[Hashable, Mask] = self._cache.table()
+        self.never_first: bytes | None = None  # the gates find it when they need it
         self._runners: dict[str, Runner | GrammarError] = {}
         names = (backend,) if backend else _BACKENDS_BY_KIND.get(source.kind, _USUAL_BACKENDS)
         if not backend and len(names) > 1:
@@ -71,8 +73,14 @@ _RECENT_VOCABULARIES = Cache(is_costly=True, most=8)
 
 def compile_once(source: Source, vocab: Vocabulary, backend: str | None) -> CompiledGrammar:
     owner = _RECENT_VOCABULARIES.get(vocab, lambda: vocab, BYTES_PER_TOKEN * len(vocab))
-    grammars = owner.owned(grammar_cache)
-    return grammars.get((source, backend), lambda: CompiledGrammar(source, owner, backend), _bytes_held)
+
+    def build() -> CompiledGrammar:
+        compiled = CompiledGrammar(source, owner, backend)
+        if compiled.backends[0] in _USUAL_BACKENDS:  # another need not read the grammar as we do
+            check_spellable(source, owner)
+        return compiled
+
+    return owner.owned(grammar_cache).get((source, backend), build, _bytes_held)
 
 
 def set_cache_size(grammars: int | None = None, *, max_bytes: int | None = None) -> None:

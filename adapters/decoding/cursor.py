@@ -23,6 +23,10 @@ class Cursor:
     def tokens(self) -> list[int]:
         return tokens_since(self._last, 0)
 
+    @property
+    def length(self) -> int:
+        return self._last[3]
+
     def mask(self) -> Mask:
         """With the EOS set if the text is complete. It is empty at a dead end."""
         try:

@@ -1,131 +1,134 @@
-"""What may come before the grammar starts: free text up to a marker, or one leading space.
+"""What may come before the grammar starts: free text up to a marker, and whitespace that is not part of the text.
 
-A gate is shared by all grammars on a vocabulary. Its state, which each matcher keeps, is a *tail*: the end of the
-text so far that could be the beginning of the marker.
+A gate is shared by all grammars on a vocabulary. Each matcher keeps its own state at it. With the marker
+`</think>`, the tokens `Hm` `</` `think>` `\\n` `\\n{` lead through the tails `` and `</`, then two states of padding,
+and the grammar gets `{`.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable
+from functools import cached_property
+from typing import NamedTuple
 
 from vocabridge.decoding.compiled import CompiledGrammar
 from vocabridge.decoding.cursor import Cursor
+from vocabridge.decoding.markers import WHITESPACE, Markers, without_padding
 from vocabridge.decoding.remainders import Remainders
-from vocabridge.errors import UsageError
+from vocabridge.errors import BackendError
 from vocabridge.masks import Mask, either, pack, with_tokens
 from vocabridge.vocab.cache import Cache
-from vocabridge.vocab.vocabulary import Vocabulary, as_ids
+from vocabridge.vocab.vocabulary import Vocabulary
 
-MAX_MARKER_BYTES = 256
+MAX_PADDING_TOKENS = 8  # after a marker
 
-_GATE_BYTES_PER_TOKEN = 100  # at most, when half of all tokens can run past it
+_BYTES_PER_TEXT = 150
 
 
-class Gate(ABC):
-    is_optional = False  # whether the text may end before the gate has opened
+class Padding(NamedTuple):
+    """`owed` is skipped as far as the text goes on with it. After that, any of the `skippable` bytes are."""
 
-    def __init__(self, vocab: Vocabulary) -> None:
-        self._vocab = vocab
+    owed: bytes
+    skippable: bytes = b""
+    tokens_left: int = 1
 
-    def mask(self, compiled: CompiledGrammar, tail: bytes) -> Mask:
-        mask = compiled.gate_masks.get((self, tail))
+
+OPENING_SPACE = Padding(b" ")
+
+GateState = Padding | bytes  # before a marker, the *tail*: the end of the text so far that could begin one
+
+
+class Gate:
+    def __init__(self, vocab: Vocabulary, markers: Markers) -> None:
+        self._vocab, self.markers = vocab, markers
+
+    def step(self, compiled: CompiledGrammar, state: GateState, token_id: int) -> GateState | list[int]:
+        """The next state or, if an allowed token opens the gate, the tokens that the grammar sees of it."""
+        token = self._vocab.tokens[token_id]
+        if isinstance(state, bytes):
+            owed, rest = self.markers.find(state, token)
+            if owed is None:
+                return rest
+            state = padding_after_marker(compiled, owed)
+        elif self._vocab.is_text[token_id] and token[0] in state.owed[:1] + state.skippable:
+            rest, state = token, state._replace(tokens_left=state.tokens_left - 1)
+        else:
+            return [token_id]
+        owed, rest = without_padding(state.owed, state.skippable, rest)
+        if not rest and state.tokens_left and (owed or state.skippable):
+            return state._replace(owed=owed)
+        return self._vocab.spell(rest) or []
+
+    def mask(self, compiled: CompiledGrammar, state: GateState) -> Mask:
+        key: Hashable = (self, state) if isinstance(state, bytes) else state[:2]
+        mask = compiled.gate_masks.get(key)
         if mask is None:
-            mask = compiled.gate_masks[self, tail] = compiled.masks.mask(self._compute_mask(compiled, tail))
+            packed = self._before(compiled, state) if isinstance(state, bytes) else self._in_padding(compiled, state)
+            mask = compiled.gate_masks[key] = compiled.masks.mask(packed)
         return mask
 
-    @abstractmethod
-    def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
-        """The next tail or, if an allowed token opens the gate, the tokens that the grammar sees of it."""
+    def _before(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
+        """Any token but an EOS, unless it runs past a marker into what the grammar refuses."""
+        skippable = never_first(compiled)
 
-    @abstractmethod
-    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes: ...
+        def build() -> Remainders:
+            found = ((i, *self.markers.find(tail, token)) for i, token in self._may_overshoot)
+            rests = {i: without_padding(owed, skippable, rest)[1] for i, owed, rest in found if owed is not None}
+            return Remainders(self._vocab, rests)
 
+        size = _BYTES_PER_TEXT * len(self._may_overshoot) + self._vocab.size // 4
+        remainders = self._vocab.owned(_kept).get((self, tail, skippable), build, size)
+        return remainders.keep_fitting(self._free, compiled)
 
-class LeadingSpace(Gate):
-    """Drops a space at the start of the first token, as SentencePiece decoders do."""
+    def _in_padding(self, compiled: CompiledGrammar, state: Padding) -> bytes:
+        owed, skippable, _ = state
+        vocab, firsts = self._vocab, owed[:1] + skippable
 
-    is_optional = True
+        def build() -> tuple[bytes, Remainders]:
+            tokens = enumerate(zip(vocab.tokens, vocab.is_text.tolist(), strict=False))
+            padded = [(i, token) for i, (token, is_text) in tokens if is_text and token[0] in firsts]
+            rests = {i: without_padding(owed, skippable, token)[1] for i, token in padded}
+            return with_tokens(compiled.masks.nothing, rests), Remainders(vocab, rests)
 
-    def __init__(self, vocab: Vocabulary) -> None:
-        super().__init__(vocab)
-        tokens = zip(vocab.tokens, vocab.is_text.tolist(), strict=False)
-        spaced = {i: token[1:] for i, (token, is_text) in enumerate(tokens) if is_text and token[0] == 0x20}
-        self._spaced = with_tokens(bytes(len(pack(vocab.is_text))), spaced)
-        self._remainders = Remainders(vocab, spaced)
+        padded, remainders = vocab.owned(_kept).get((owed, skippable), build, _BYTES_PER_TEXT // 2 * len(vocab))
+        return remainders.keep_fitting(either(Cursor(compiled).mask().to_bytes(), padded), compiled)
 
-    def step(self, tail: bytes, token_id: int) -> list[int]:
-        token = self._vocab.tokens[token_id]
-        return (self._vocab.spell(token[1:]) or []) if token.startswith(b" ") else [token_id]
+    @cached_property
+    def _free(self) -> bytes:
+        return with_tokens(pack(self._vocab.is_used), self._vocab.eos_ids, allowed=False)
 
-    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        start = Cursor(compiled).mask().to_bytes()
-        return self._remainders.keep_fitting(either(start, self._spaced), compiled)
-
-
-class Marker(Gate):
-    """Any token but an EOS may come until the marker has."""
-
-    def __init__(self, vocab: Vocabulary, text: bytes) -> None:
-        super().__init__(vocab)
-        self._text = text
-        self._free = with_tokens(pack(vocab.is_used), vocab.eos_ids, allowed=False)
-
-    def ends(self, prompt: Sequence[int]) -> bool:
-        """Whether a prompt ends with the marker, apart from whitespace."""
-        recent = prompt[-2 * MAX_MARKER_BYTES :]
-        text = b"".join(self._vocab.tokens[i] for i in recent if 0 <= i < len(self._vocab))
-        return bool(self._text.strip()) and text.rstrip().endswith(self._text.strip())
+    @cached_property
+    def _may_overshoot(self) -> list[tuple[int, bytes]]:
+        tokens = list(enumerate(self._vocab.tokens[: self._vocab.size]))
+        return [(i, token) for last in self.markers.last_bytes for i, token in tokens if last in token[:-1]]
 
 
-class TokenMarker(Marker):
-    def __init__(self, vocab: Vocabulary, token_id: int) -> None:
-        if not 0 <= token_id < vocab.size or not vocab.is_used[token_id] or token_id in vocab.eos_ids:
-            raise UsageError(f"start_after={token_id} is an EOS, unused or out of range, so it could never come")
-        super().__init__(vocab, vocab[token_id])
-
-    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        return self._free
-
-    def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
-        return [] if self._vocab.tokens[token_id] == self._text else b""
+def gate_for(vocab: Vocabulary, markers: Markers) -> Gate:
+    return vocab.owned(_kept).get(markers, lambda: Gate(vocab, markers), len(vocab) * len(markers.texts))
 
 
-class TextMarker(Marker):
-    def __init__(self, vocab: Vocabulary, text: str) -> None:
-        if not 0 < len(text.encode()) <= MAX_MARKER_BYTES:
-            raise UsageError(f"start_after must be 1 to {MAX_MARKER_BYTES} bytes long; pass None for no marker")
-        super().__init__(vocab, text.encode())
-        last_byte = self._text[-1]
-        tokens = enumerate(self._vocab.tokens[: self._vocab.size])
-        self._may_overshoot = [(i, token) for i, token in tokens if last_byte in token[:-1]]
-        self._remainders: dict[bytes, Remainders] = {}
-
-    def _compute_mask(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        if tail not in self._remainders:
-            texts = {i: (tail + token).partition(self._text)[2] for i, token in self._may_overshoot}
-            self._remainders[tail] = Remainders(self._vocab, texts)
-        return self._remainders[tail].keep_fitting(self._free, compiled)
-
-    def step(self, tail: bytes, token_id: int) -> bytes | list[int]:
-        text, found, remainder = (tail + self._vocab.tokens[token_id]).partition(self._text)
-        if found:
-            return self._vocab.spell(remainder) or []
-        start = text.find(self._text[0])
-        while start >= 0 and not self._text.startswith(text[start:]):
-            start = text.find(self._text[0], start + 1)
-        return text[start:] if start >= 0 else b""
+def padding_after_marker(compiled: CompiledGrammar, owed: bytes) -> Padding:
+    skippable = never_first(compiled)
+    return Padding(owed if owed.strip(skippable) else b"", skippable, MAX_PADDING_TOKENS)
 
 
-def leading_space_gate(vocab: Vocabulary) -> Gate:
-    return vocab.owned(LeadingSpace, _GATE_BYTES_PER_TOKEN)
+def never_first(compiled: CompiledGrammar) -> bytes:
+    """The whitespace that no text of the grammar begins with. Only that can be skipped without changing a text."""
+    if compiled.never_first is None:
+        try:
+            start = Cursor(compiled).mask()
+        except BackendError:
+            return b""  # the matcher meets the same error, and reports it
+        by_byte = compiled.vocab.owned(_shortest_tokens).items()
+        compiled.never_first = bytes([byte for byte, ids in by_byte if not any(map(start.allows, ids))])
+    return compiled.never_first
 
 
-def marker_gate(vocab: Vocabulary, marker: int | str) -> Marker:
-    def build() -> Marker:
-        return TextMarker(vocab, key) if isinstance(key, str) else TokenMarker(vocab, key)
+def _shortest_tokens(vocab: Vocabulary) -> dict[int, list[int]]:
+    """For each whitespace byte, its own token, or else all that begin with it."""
+    tokens = enumerate(zip(vocab.tokens, vocab.is_text.tolist(), strict=False))
+    padded = [(i, token) for i, (token, is_text) in tokens if is_text and token[0] in WHITESPACE]
+    own = {token[0]: [i] for i, token in padded if len(token) == 1}
+    return {byte: own.get(byte) or [i for i, token in padded if token[0] == byte] for byte in WHITESPACE}
 
-    key = marker if isinstance(marker, str) else as_ids([marker], "start_after")[0]
-    return vocab.owned(_markers).get(key, build, _GATE_BYTES_PER_TOKEN // 10 * len(vocab))
 
-
-def _markers(vocab: Vocabulary) -> Cache:
+def _kept(vocab: Vocabulary) -> Cache:
     return Cache(is_costly=True)

@@ -13,9 +13,11 @@ from typing import Any
 
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.logits import mask_rows
+from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Hook, running, shared_filter_error
 from vocabridge.errors import GenerationError, UsageError
+from vocabridge.grammar import T
 from vocabridge.masks import Masks, allowed_ids
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
@@ -29,20 +31,20 @@ _BASE = inspect.unwrap(generators.ExLlamaV2BaseGenerator.generate_simple).__code
 _beginning = threading.Lock()  # jobs begin on sampling threads, and two that share a filter must see each other
 
 
-class ConstraintFilter(Hook, ExLlamaV2Filter):  # type: ignore[misc,valid-type]
+class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-type]
     """Constrains one job at a time, and ends it when its text is complete or it fails, which sets `error`."""
 
     def __init__(
-        self, constraint: Constraint, tokenizer: Any, stop_ids: TokenIds = (), start_after: int | str | None = None
+        self, constraint: Constraint[T], tokenizer: Any, stop_ids: TokenIds = (), start_after: StartAfter = None
     ) -> None:
         ExLlamaV2Filter.__init__(self, None, tokenizer)
         Hook.__init__(self, constraint, stop_ids, start_after)
         self._job: Any = None
         self._unhealed_ids: Sequence[int] = ()  # what may come in place of the prompt's last token
 
-    def clone(self, c: Any = None) -> "ConstraintFilter":
+    def clone(self, c: Any = None) -> "ConstraintFilter[T]":
         self.background_drop()
-        clone: ConstraintFilter = copy(self) if c is None else c
+        clone: ConstraintFilter[T] = copy(self) if c is None else c
         clone.__dict__ = self.__dict__.copy()
         clone.generation, clone._job = self.generation.fork(), None
         return clone

@@ -3,8 +3,10 @@
 from typing import Any
 
 from vocabridge.constraint import Constraint
+from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.hook import Hook, shared_filter_error
 from vocabridge.errors import UsageError
+from vocabridge.grammar import T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
@@ -17,7 +19,7 @@ def _as_tensor(packed: bytes) -> Any:
     return torch.frombuffer(bytearray(packed), dtype=torch.int32)[None]
 
 
-class ConstraintFilter(Hook, Filter):  # type: ignore[misc,valid-type]
+class ConstraintFilter(Hook[T], Filter):  # type: ignore[misc,valid-type]
     """Constrains one job at a time. It never raises inside the generator: a failure ends the job and sets `error`.
 
     With `trigger_token`, the filter waits for that token, which may never come. With `eos_after_completed=False`,
@@ -26,12 +28,12 @@ class ConstraintFilter(Hook, Filter):  # type: ignore[misc,valid-type]
 
     def __init__(
         self,
-        constraint: Constraint,
+        constraint: Constraint[T],
         tokenizer: Any,
         trigger_token: int | None = None,
         eos_after_completed: bool = True,
         stop_ids: TokenIds = (),
-        start_after: int | str | None = None,
+        start_after: StartAfter = None,
     ) -> None:
         Filter.__init__(self, tokenizer, trigger_token, None, eos_after_completed)
         Hook.__init__(self, constraint, stop_ids, start_after)

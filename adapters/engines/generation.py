@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
+from typing import Any, Generic
 
 from vocabridge.decoding.logits import mask_rows
 from vocabridge.errors import Error, GenerationError
+from vocabridge.grammar import T
 from vocabridge.masks import Mask, Masks, allowed_ids
 from vocabridge.matcher import Matcher
 
@@ -13,14 +14,18 @@ from vocabridge.matcher import Matcher
 _FAILED_SCORE = -1e4
 
 
-class Generation:
+class Generation(Generic[T]):
     """A matcher that records its first error instead of raising it, and from then on allows only EOS."""
 
-    def __init__(self, matcher: Matcher) -> None:
+    def __init__(self, matcher: Matcher[T]) -> None:
         self.matcher = matcher
         self.error: Error | None = None
         self.prefers_eos = False  # end at the first complete match, even if more could follow
         self._surplus = 0  # tokens that the engine reported after the sequence had ended or failed
+
+    def __repr__(self) -> str:
+        failure = f", failed with {self.error!r:.200}" if self.error else ""
+        return f"<Generation: {self.matcher!r}{failure}>"
 
     @property
     def text(self) -> str:
@@ -42,7 +47,7 @@ class Generation:
             return self.has_ended
         return self.packed_mask() == self.matcher.eos_mask.to_bytes()
 
-    def result(self) -> Any:
+    def result(self) -> T:
         """The parsed value. Raises the error if the sequence failed, or `GenerationError` if it was cut off."""
         if self.error:
             raise self.error
@@ -84,7 +89,7 @@ class Generation:
         for token_id in ids or ():
             self.feed(token_id)
 
-    def fork(self) -> "Generation":
+    def fork(self) -> "Generation[T]":
         fork = copy(self)
         fork.matcher = self.matcher.fork()
         return fork

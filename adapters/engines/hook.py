@@ -3,22 +3,24 @@
 import sys
 from collections.abc import Iterable, Sequence
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, Generic
 
 from vocabridge.constraint import Constraint
+from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation
 from vocabridge.errors import Error, UsageError
+from vocabridge.grammar import T
 from vocabridge.vocab.vocabulary import TokenIds, as_ids
 
 
 class Options:
     """A hook's settings for the sequences that it starts."""
 
-    def __init__(self, stop_ids: TokenIds = (), start_after: int | str | None = None) -> None:
+    def __init__(self, stop_ids: TokenIds = (), start_after: StartAfter = None) -> None:
         self._stop_ids = as_ids(stop_ids, "stop_ids")
         self._start_after = start_after
 
-    def start(self, constraint: Constraint, prompt: Sequence[int] = (), stops: Iterable[int] = ()) -> Generation:
+    def start(self, constraint: Constraint[T], prompt: Sequence[int] = (), stops: Iterable[int] = ()) -> Generation[T]:
         """`stops` are the tokens that the engine stops at. They count as EOS, or they could cut the text short."""
         if not isinstance(constraint, Constraint):
             raise UsageError(f"expected a Constraint, not a {type(constraint).__name__}")
@@ -26,13 +28,16 @@ class Options:
         return Generation(constraint.matcher(stop_ids, self._start_after, prompt))
 
 
-class Hook:
+class Hook(Generic[T]):
     """A hook that serves one sequence at a time. Its properties describe the latest one."""
 
-    def __init__(self, constraint: Constraint, stop_ids: TokenIds, start_after: int | str | None) -> None:
+    def __init__(self, constraint: Constraint[T], stop_ids: TokenIds, start_after: StartAfter) -> None:
         self.constraint = constraint
         self._options = Options(stop_ids, start_after)
         self.generation = self._options.start(constraint)  # bad options raise here, not inside the engine
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.generation!r}>"
 
     @property
     def text(self) -> str:
@@ -43,7 +48,7 @@ class Hook:
         """Why the hook ended the sequence, if it had to."""
         return self.generation.error
 
-    def result(self) -> Any:
+    def result(self) -> T:
         """The parsed value. Raises the error if the sequence failed, or `GenerationError` if it was cut off."""
         return self.generation.result()
 

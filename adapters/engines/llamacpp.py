@@ -10,24 +10,26 @@ from numpy.typing import NDArray
 
 import vocabridge as vb
 from vocabridge.constraint import Constraint
+from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.history import Batch
 from vocabridge.engines.hook import Hook, Options, running
 from vocabridge.errors import GenerationError, UsageError
+from vocabridge.grammar import T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
 _GENERATE = inspect.unwrap(require("llama_cpp", "llamacpp").Llama.generate).__code__
 
 
-class ConstraintLogitsProcessor(Hook):
+class ConstraintLogitsProcessor(Hook[T]):
     """Constrains one completion at a time. A failure ends it with EOS and sets `error`.
 
     Pass it as `logits_processor` itself. Inside a `LogitsProcessorList` it works too, but llama-cpp-python
     throws that list away when `logit_bias` is given.
     """
 
-    def __init__(self, constraint: Constraint, stop_ids: TokenIds = (), start_after: int | str | None = None) -> None:
+    def __init__(self, constraint: Constraint[T], stop_ids: TokenIds = (), start_after: StartAfter = None) -> None:
         super().__init__(constraint, stop_ids, start_after)
         self._sampler: Any = None
         self._batch: Batch | None = None
@@ -62,14 +64,14 @@ class ConstraintLogitsProcessor(Hook):
 
 def generate(
     llm: Any,
-    constraint: Constraint,
+    constraint: Constraint[T],
     prompt: str | list[int] | list[dict[str, Any]],
     max_tokens: int | None = None,
     logit_bias: Mapping[int, float] | None = None,
     stop_ids: TokenIds = (),
-    start_after: int | str | None = None,
+    start_after: StartAfter = None,
     **sampling: Any,
-) -> Generation:
+) -> Generation[T]:
     """Complete a text, token IDs or chat messages. `sampling` goes to `Llama.generate`: `temp`, `top_p` and so on.
 
     Unlike a completion's text, the returned one keeps tokens of over 32 bytes.

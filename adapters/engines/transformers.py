@@ -2,13 +2,15 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic
 
 from vocabridge.constraint import Constraint
+from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.history import Batch
 from vocabridge.engines.hook import Options, running
 from vocabridge.errors import UsageError
+from vocabridge.grammar import T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds, as_ids
 
@@ -17,7 +19,7 @@ transformers = require("transformers", "transformers")
 _GENERATE = inspect.unwrap(transformers.GenerationMixin.generate).__code__
 
 
-class ConstraintLogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc,name-defined]
+class ConstraintLogitsProcessor(transformers.LogitsProcessor, Generic[T]):  # type: ignore[misc,name-defined]
     """Constrains `generate`: with one constraint for all prompts, or a list with one or None for each.
 
     It can be reused, by one `generate` call at a time. A row that fails is ended with EOS, and
@@ -28,9 +30,9 @@ class ConstraintLogitsProcessor(transformers.LogitsProcessor):  # type: ignore[m
 
     def __init__(
         self,
-        constraint: Constraint | Sequence[Constraint | None],
+        constraint: Constraint[T] | Sequence[Constraint[T] | None],
         stop_ids: TokenIds = (),
-        start_after: int | str | None = None,
+        start_after: StartAfter = None,
     ) -> None:
         self._constraints = list(constraint) if isinstance(constraint, Sequence) else [constraint]
         if not self._constraints:
@@ -38,6 +40,10 @@ class ConstraintLogitsProcessor(transformers.LogitsProcessor):  # type: ignore[m
         self._options = Options(stop_ids, start_after)
         self._config: Any = None
         self._batch: Batch | None = None
+
+    def __repr__(self) -> str:
+        kinds = [constraint and constraint.grammar.kind for constraint in self._constraints]
+        return f"<{type(self).__name__} for {kinds}: {self._batch.generations if self._batch else 'not run yet'}>"
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         ids = (input_ids if input_ids.is_cpu else input_ids.cpu()).numpy()
@@ -61,7 +67,7 @@ class ConstraintLogitsProcessor(transformers.LogitsProcessor):  # type: ignore[m
         restrict(scores, batch.generations)
         return scores
 
-    def generations(self, output: Any) -> list[Generation | None]:
+    def generations(self, output: Any) -> list[Generation[T] | None]:
         """For each sequence that the last `generate` returned, its `result()`, `error` and `text`.
 
         The output is needed because a processor is shown neither the last token nor which beams won.

@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from vocabridge.errors import GrammarError
 from vocabridge.formatron.created_schemas import as_formatron_reads, source_of
-from vocabridge.readers.pydantic_schemas import FieldsOnly
+from vocabridge.readers.python_types.generator import Accepted
 
 _KEYWORDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _KEYWORDS["substring_of"] = "substringOf"
@@ -56,13 +56,13 @@ def _whole(pattern: str) -> str:
     return f"^(?:{pattern})$"
 
 
-class _AsFormatron(FieldsOnly):
+class _AsFormatron(Accepted):
     def str_schema(self, schema: Any) -> dict[str, Any]:
-        found: dict[str, Any] = super().str_schema(schema)
+        pattern = schema.get("pattern")
         # Formatron refuses anchors, so a pattern that has one was written for Pydantic.
-        if "pattern" in found and not found["pattern"].startswith("^") and not found["pattern"].endswith("$"):
-            found["pattern"] = _whole(found["pattern"])
-        return found
+        if isinstance(pattern, str) and not pattern.startswith("^") and not pattern.endswith("$"):
+            schema = schema | {"pattern": _whole(pattern)}
+        return super().str_schema(schema)
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
         found: dict[str, Any] = super().model_schema(schema)
@@ -136,7 +136,7 @@ class _Writer:
         is_plain_model = is_a(annotation, pydantic.BaseModel) and not is_a(annotation, ClassSchema)
         return pydantic.TypeAdapter(annotation).json_schema(
             ref_template=f"#/$defs/{name}/$defs/{{model}}",
-            schema_generator=FieldsOnly if is_plain_model else _AsFormatron,
+            schema_generator=Accepted if is_plain_model else _AsFormatron,
         )
 
     def _with_metadata(self, schema: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:

@@ -84,6 +84,7 @@ def _as_table(vocab: Vocabulary) -> TokenTable:
         dict(zip(vocab.eos_ids, vocab.eos_origins, strict=True)),
         vocab.size,
         prompt_rule=vocab.prompt_rule,
+        drops_leading_space=vocab.drops_leading_space,
     )
 
 

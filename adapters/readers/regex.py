@@ -1,6 +1,7 @@
 """Read regexes: Python's, with the additions of Rust's syntax, and JavaScript's for JSON Schema."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache
 
@@ -39,12 +40,18 @@ _FLAGS = re.compile(r"\?([aimsRUux]*)(?:-([imsRUux]+))?([:)])")
 _ASSERTION = re.compile(r"[$^]|\\[AZzB]|\\b(?:\{(?:start|end)(?:-half)?\})?")
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9_]+(?=[A-Za-z0-9_])")  # not the last one, which may be quantified
 _COMMENTS = re.compile(r"(?:[ \t-\r]|#.*)*")
+_FLAG_LETTERS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 _REFUSED_GROUPS = {"?P=": "a back-reference", "?(": "a conditional group", "?>": "an atomic group"}
 
 
 def read_regex(pattern: str) -> Node:
     """The texts that a regex matches in full."""
     return _Regex(pattern).read(EMPTY, EMPTY)
+
+
+def with_inline_flags(compiled: re.Pattern[str]) -> str:
+    flags = "".join(letter for letter, flag in _FLAG_LETTERS.items() if compiled.flags & flag)
+    return f"(?{flags}){compiled.pattern}" if flags else compiled.pattern
 
 
 def read_search(pattern: str) -> Node:
@@ -220,7 +227,10 @@ def _boundary(escape: str, word: Node) -> Node:
 
 
 class _Pattern(_Regex):
-    """Validators disagree on whether `\\w` and its like go beyond ASCII, so a class holds what all of them accept."""
+    """Validators disagree on whether `\\w` and its like go beyond ASCII, so a class holds what all of them accept.
+
+    With the flag `u`, the validator is known to follow Unicode, as Pydantic's does.
+    """
 
     dollar = _END
     line_breaks = "\n\r\u2028\u2029"
@@ -229,17 +239,31 @@ class _Pattern(_Regex):
     def perl_class(self, letter: str, is_excluded: bool) -> Ranges:
         if "a" in self.flags:
             return unicode.ASCII_CLASSES[letter]
-        return _widest(letter) if is_excluded else _NARROWEST[letter]
+        if is_excluded:
+            return _widest(letter)
+        return _in_unicode(letter) if "u" in self.flags else _NARROWEST[letter]
 
     def word_boundary(self, escape: str) -> Node:
         return seq(*(_boundary(escape, Chars(self.perl_class("w", is_excluded))) for is_excluded in (False, True)))
 
 
+_PROPERTIES = {"d": "Nd", "s": "White_Space"}
 _NARROWEST = unicode.ASCII_CLASSES | {
     "s": charsets.union(
         [*unicode.ASCII_CLASSES["s"], *charsets.of("\xa0\u1680\u2028\u2029\u202f\u205f\u3000"), (0x2000, 0x200A)]
     )
 }
+
+
+@cache
+def _in_unicode(letter: str) -> Ranges:
+    """Only the characters that Python knows, since the validator's tables may be older than the newest."""
+    with limited_work():
+        if letter != "w":
+            return charsets.intersect(unicode.python_class(letter), unicode.unicode_property(_PROPERTIES[letter]))
+        letters = charsets.subtract(unicode.python_class("w"), unicode.unicode_property("No"))
+        marks = [chr(code) for low, high in unicode.unicode_property("M") for code in range(low, high + 1)]
+        return charsets.union([*letters, *charsets.of(mark for mark in marks if unicodedata.name(mark, ""))])
 
 
 @cache

@@ -7,7 +7,7 @@ from vocabridge.errors import GrammarError
 from vocabridge.tree import charsets
 from vocabridge.tree.analysis import prune
 from vocabridge.tree.limits import MAX_NESTING, MAX_REPEAT, check, spend
-from vocabridge.tree.nodes import Node, Rule, alt, repeat
+from vocabridge.tree.nodes import NOTHING, Node, Rule, alt, repeat
 
 _QUANTIFIER = re.compile(r"[?*+]|\{\s*([0-9]+|(?=,))\s*(,\s*([0-9]*)\s*)?\}")
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
@@ -102,4 +102,6 @@ class RuleReader(Reader):
                 self.fail(f"the rule {name!r} is not defined")
             rule.body = alt(self.bodies[name])
         root = self._rules[start][0] if start in self._rules else Rule(alt(self.bodies[start]))
-        return prune(root, f"invalid {self.language}: no text matches it, as no way through its rules comes to an end")
+        if prune(root) is NOTHING:
+            raise GrammarError(f"invalid {self.language}: no text matches it, as no way through its rules ends")
+        return root

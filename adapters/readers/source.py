@@ -13,11 +13,9 @@ from vocabridge.tree.json_nodes import Punctuation
 from vocabridge.tree.limits import MAX_CHOICES, check, limited_work, spend
 from vocabridge.tree.nodes import NOTHING, Node, Text, alt, lexeme
 
-DEFAULT_WHITESPACE = 64
-
 _FIXED_BYTES = 5000
 _BYTES_PER_STEP = 15
-_DEFAULT_PUNCTUATION = Punctuation(DEFAULT_WHITESPACE)  # shared, so that what is known of it serves every grammar
+_DEFAULT_PUNCTUATION = Punctuation(None)  # shared, so that what is known of it serves every grammar
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Source:
 
     kind: str
     source: str
-    max_whitespace: int = DEFAULT_WHITESPACE
+    max_whitespace: int | None = None
 
     @property
     def ends_at_first_match(self) -> bool:
@@ -39,7 +37,7 @@ class Source:
 
     @property
     def punctuation(self) -> Punctuation:
-        return _DEFAULT_PUNCTUATION if self.max_whitespace == DEFAULT_WHITESPACE else Punctuation(self.max_whitespace)
+        return _DEFAULT_PUNCTUATION if self.max_whitespace is None else Punctuation(self.max_whitespace)
 
     @property
     def tree(self) -> Node:

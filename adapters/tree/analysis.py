@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import TypeVar
 
-from vocabridge.errors import GrammarError
 from vocabridge.tree.json_nodes import Container, Cost
 from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import (
@@ -90,12 +89,12 @@ def _needs_all_parts(node: Node) -> bool:
     return isinstance(node, Seq) or (isinstance(node, Repeat) and node.least > 0)
 
 
-def prune(root: Node, complaint: str) -> Node:
+def prune(root: Node) -> Node:
     """Cut off the parts that match no finite text, so that generation cannot get stuck in one."""
     depths = least_depths(root)
     dead = {node for node, depth in depths.items() if depth == math.inf}
     if root in dead:
-        raise GrammarError(complaint)
+        return NOTHING
     for node in depths.keys() - dead if len(dead) > 1 else ():
         if isinstance(node, Alt):
             node.items = tuple(item for item in node.items if item not in dead)

@@ -7,25 +7,46 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vocabridge.tree import charsets
-from vocabridge.tree.nodes import ANY_TEXT, NOTHING, Lexeme, Node, Rule, alt, chars, lexeme, repeat
+from vocabridge.tree.nodes import (
+    ANY_TEXT,
+    EMPTY,
+    NOTHING,
+    Lexeme,
+    Node,
+    Rule,
+    Text,
+    alt,
+    chars,
+    lexeme,
+    optional,
+    repeat,
+    seq,
+)
 
 Cost = Callable[[Node], float]
+
+_MAX_INDENT = 64
 
 
 class Punctuation:
     """What stands between JSON's values. No two runs of whitespace meet, so that each stays within its bound."""
 
-    def __init__(self, max_whitespace: int) -> None:
-        space = repeat(chars(charsets.of(" \t\n\r")), 0, max_whitespace)
-        self.space = self.before_separator = self.after_colon = lexeme(space)
-        self.comma = lexeme(space, ",", space)
-        self.bare_comma = lexeme(space, ",")
-        self.colon = lexeme(space, ":", space)
+    def __init__(self, max_whitespace: int | None) -> None:
+        if max_whitespace is None:  # as printers write it: a space, or a new line and its indentation
+            new_line = seq(optional(Text("\r")), "\n", repeat(chars(charsets.of(" \t")), 0, _MAX_INDENT))
+            before, after_colon = EMPTY, optional(Text(" "))
+            space = optional(alt([Text(" "), new_line]))
+        else:
+            before = after_colon = space = repeat(chars(charsets.of(" \t\n\r")), 0, max_whitespace)
+        self.space, self.before_separator, self.after_colon = lexeme(space), lexeme(before), lexeme(after_colon)
+        self.comma = lexeme(before, ",", space)
+        self.bare_comma = lexeme(before, ",")
+        self.colon = lexeme(before, ":", after_colon)
         self.array_end = lexeme(space, "]")
         self.object_end = lexeme(space, "}")
         # The automaton takes a key's opening quote with what comes before it, which is the same for every key.
         self.first_key = lexeme(space, '"')
-        self.next_key = lexeme(space, ",", space, '"')
+        self.next_key = lexeme(before, ",", space, '"')
 
 
 class Common(Lexeme):
@@ -102,6 +123,7 @@ class Array(Container):
     is_unique: bool = False
     choices: tuple[Node, ...] = ()
     variety: int = 0
+    path: str = "#"  # in the schema, for a backend that refuses it
 
     @property
     def parts(self) -> tuple[Node, ...]:
@@ -191,10 +213,16 @@ class Object(Container):
     most: int | None
     punctuation: Punctuation
     is_ordered: bool = False
+    path: str = "#"  # in the schema, for a backend that refuses it
 
     @property
     def parts(self) -> tuple[Node, ...]:
         return (*[member.value for member in self.members], *[other.value for other in self.others])
+
+    @property
+    def counts_others(self) -> bool:
+        """Whether `least` may take two unlisted keys, which must then differ. That is not context-free either."""
+        return self.least > 1 and bool(self.others) and self.least > 1 + sum(m.is_required for m in self.members)
 
     def needs(self, cost: Cost) -> list[Node]:
         needed = [member.value for member in self.members if member.is_required]
@@ -203,7 +231,7 @@ class Object(Container):
         if (missing := self.least - len(needed)) > 0:
             spare = [member.value for member in self.members if not member.is_required]
             spare = sorted(spare + [other.value for other in self.others], key=cost)
-            needed += spare[:missing] if len(spare) >= missing else [NOTHING]
+            needed += spare[:missing] if len(spare) >= missing or self.others else [NOTHING]
         return needed
 
     def drop(self, is_unwanted: Callable[[Node], bool]) -> None:

@@ -9,6 +9,7 @@ from models import SMOLLM2, model_folder
 from tokenizer_files import gguf_file, save_configs
 from walks import BACKENDS
 
+import vocabridge as vb
 from vocabridge.cli import main
 
 SCHEMA = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
@@ -138,3 +139,9 @@ def test_python_m_works_on_an_ascii_terminal_and_loads_no_engine():
     done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, text=True)
     assert (done.returncode, r"\uff5cend" in done.stdout) == (0, True)
     assert not {"torch", "transformers", "llama_cpp", "gguf"} & set(done.stderr.split())
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"vocabridge {vb.__version__}\n"

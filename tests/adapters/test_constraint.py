@@ -1,5 +1,6 @@
 import gc
 import pickle
+import re
 import weakref
 from dataclasses import dataclass
 from typing import Literal
@@ -7,11 +8,12 @@ from typing import Literal
 import numpy as np
 import pydantic
 import pytest
-from walks import BACKENDS
+from walks import BACKENDS, after, taker
 
 import vocabridge as vb
 from vocabridge import backends
 from vocabridge.conformance.backend import EOS, UNUSED, VOCAB, accept
+from vocabridge.engines.generation import Generation
 
 
 class Even(pydantic.BaseModel):
@@ -70,7 +72,7 @@ def test_a_pydantic_model_gets_no_keys_that_it_would_ignore(backend):
         (vb.Grammar.json_schema, "[]"),
         (vb.Grammar.json_schema, {"const": float("nan")}),
         (vb.Grammar.json_schema, {"const": {1}}),
-        (vb.Grammar.json_schema, int),
+        (vb.Grammar.json_schema, 42),
         (vb.Grammar.choice, []),
         (vb.Grammar.choice, "abc"),
         (vb.Grammar.choice, [1]),
@@ -144,3 +146,14 @@ def test_rollback_past_what_the_state_cache_remembers():
     matcher = accept(matcher_for(vb.Grammar.regex("(ac)+")), *b"ac" * 1500)
     matcher.rollback(2996)
     assert matcher.result() == "acac"
+
+
+def test_a_compiled_pattern_keeps_its_flags():
+    assert taker(vb.Grammar.regex(re.compile("a . b", re.IGNORECASE | re.DOTALL | re.VERBOSE)))("A\nb")
+
+
+def test_a_repr_shows_how_far_a_sequence_is():
+    generation = Generation(after(vb.Grammar.regex("a\x1bc"), "a\x1b"))
+    assert repr(generation.matcher) == "<Matcher for regex: incomplete after 2 tokens, 'a\\x1b'>"
+    generation.feed(0)
+    assert repr(generation).startswith(f"<Generation: {generation.matcher!r}, failed with TokenRejected(")

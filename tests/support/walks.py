@@ -49,7 +49,24 @@ def random_token(rng, vocab, ids, closing=0.3):
 def finish(rng, matcher, limit=5000):
     """Walk at random under the mask until the text ends."""
     for step in range(limit):
-        matcher.accept_token(random_token(rng, matcher.vocab, allowed(matcher), closing=0.3 if step < 200 else 0.9))
+        closing = 0.3 if step % 400 < 200 else 0.9
+        matcher.accept_token(random_token(rng, matcher.vocab, allowed(matcher), closing))
         if matcher.is_finished:
             return matcher
     raise AssertionError(f"the walk did not end: {matcher.text[-300:]}")
+
+
+def random_text(matcher, rng):
+    """A complete text over `BYTES`. Each walk has its own taste for length, and for extreme digits."""
+    closing, favourites = rng.choice([0.02, 0.1, 0.4]), set(rng.choice([b"", b"0", b"9", b"-.:/"]))
+    while not matcher.is_finished:
+        ids = allowed(matcher)
+        closers = [i for i in ids if i in (*b'"]}\\', 256)]
+        preferred = [
+            (min(closing + matcher.position / 1000, 0.6), closers),
+            (0.5, [i for i in ids if i in favourites]),
+            (0.9, [i for i in ids if i < 128]),
+        ]
+        pool = next((pool for chance, pool in preferred if pool and rng.random() < chance), ids)
+        matcher.accept_token(rng.choice(pool))
+    return matcher.text

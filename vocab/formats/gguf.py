@@ -100,6 +100,8 @@ def complete(table: TokenTable, metadata: Mapping[str, Any], user_defined: list[
     table.add_special_roles(int(value) for value in roles if value.isdecimal())
     table.add_special(i for i in user_defined if _NOT_TEXT.fullmatch(table.tokens[i]))
     table.size = len(table.tokens)
+    adds_space = config.values.get("add_space_prefix", config.get("model", str) == "llama")
+    table.drops_leading_space = str(adds_space).lower() == "true"
     table.templates = {
         key[len(_TEMPLATE) + 1 :] or "default": str(text)
         for key, text in metadata.items()

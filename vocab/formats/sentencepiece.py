@@ -51,6 +51,7 @@ def read_pieces(processor: Any, pieces: list[str]) -> TokenTable:
     kinds = zip(processor.is_control(ids), processor.is_unknown(ids), processor.is_unused(ids), strict=True)
     control = {processor.id_to_piece(i) for i, flags in enumerate(kinds) if any(flags)}
     table.add_special(i for i, piece in enumerate(pieces) if piece in control)
+    table.drops_leading_space = not processor.decode_pieces([METASPACE[0], "a"]).startswith(" ")
     return table
 
 

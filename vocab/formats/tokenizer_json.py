@@ -45,7 +45,9 @@ def read_tokenizer(tokenizer: Any) -> TokenTable:
     # Unigram shows its settings only by serialising itself.
     settings = _state(model) if type(model).__name__ == "Unigram" else {}
     byte_fallback = settings.get("byte_fallback") or getattr(model, "byte_fallback", False)
-    table = _decode(_pieces(tokenizer), _declared_steps(tokenizer), byte_fallback)
+    steps = _declared_steps(tokenizer)
+    table = _decode(_pieces(tokenizer), steps, byte_fallback)
+    table.drops_leading_space = any(map(_drops_leading_space, steps))
 
     table.add_special(i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special)
     unknown = getattr(model, "unk_token", None)
@@ -136,6 +138,12 @@ def _decode(pieces: list[str], steps: list[dict[str, Any]], byte_fallback: bool)
                     "build a Vocabulary from them directly"
                 )
     return decode_text(pieces, replacements, byte_fallback)
+
+
+def _drops_leading_space(step: dict[str, Any]) -> bool:
+    if step["type"] == "Metaspace":
+        return step.get("prepend_scheme") != "never"
+    return bool(step["type"] == "Strip" and step["content"] == " " and step["start"])
 
 
 def _state(component: Any) -> dict[str, Any]:

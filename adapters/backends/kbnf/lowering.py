@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from vocabridge.backends.dfa_writer import as_regex, as_rules
 from vocabridge.backends.kbnf.productions import in_blocks
-from vocabridge.backends.lowering import Lowering
 from vocabridge.errors import GrammarError
 from vocabridge.tree import charsets, finite, spelling
 from vocabridge.tree.json_nodes import AnyBut, String
 from vocabridge.tree.lengths import recounted
+from vocabridge.tree.lowering import Lowering
 from vocabridge.tree.node_terms import NodeTerms
 from vocabridge.tree.nodes import (
     ANY,

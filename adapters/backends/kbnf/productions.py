@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 
 from vocabridge.backends.dfa_writer import as_rules
 from vocabridge.backends.kbnf.syntax import quote
-from vocabridge.backends.regex_writer import write_regex
 from vocabridge.errors import GrammarError
 from vocabridge.tree import analysis, finite
 from vocabridge.tree.lengths import without_empty
@@ -29,6 +28,7 @@ from vocabridge.tree.nodes import (
     repeat,
     seq,
 )
+from vocabridge.tree.regex_writer import write_regex
 
 Symbol = int | str  # a nonterminal's number, or a terminal as KBNF writes it
 Production = tuple[Symbol, ...]

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 
 from vocabridge.backends.llguidance.lowering import Both
-from vocabridge.backends.regex_writer import write_regex
 from vocabridge.tree.lengths import without_empty
 from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import NOTHING, Alt, Chars, Lexeme, Node, Repeat, Text, reachable
+from vocabridge.tree.regex_writer import write_regex
 
 Parts = Callable[[Node], tuple[Node, ...]]
 

@@ -1,10 +1,10 @@
 """JSON for llguidance, whose lexer never backs up. So each string and number is one lexeme, wherever it stands."""
 
 from vocabridge.backends.dfa_writer import as_regex, as_rules
-from vocabridge.backends.lowering import Lowering
 from vocabridge.tree.analysis import bottom_up
 from vocabridge.tree.json_nodes import AnyBut, String
 from vocabridge.tree.lengths import recounted
+from vocabridge.tree.lowering import Lowering
 from vocabridge.tree.nodes import (
     ANY,
     ANY_TEXT,

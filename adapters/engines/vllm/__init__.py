@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
+from vocabridge.decoding.markers import StartAfter
+from vocabridge.engines.vllm.answers import answer_in
 from vocabridge.errors import GenerationError, GrammarError, UsageError
-from vocabridge.grammar import Grammar
+from vocabridge.grammar import Grammar, T
 from vocabridge.matcher import parse_result
 from vocabridge.vocab.errors import require
 
@@ -19,13 +21,13 @@ GUARD = NO_SCHEDULER.replace(".", r"\.")
 
 
 @dataclass(frozen=True)
-class ConstrainedRequest:
+class ConstrainedRequest(Generic[T]):
     """A grammar and its options. The engine compiles it for its own vocabulary; the result is parsed here."""
 
-    grammar: Grammar
+    grammar: Grammar[T]
     backend: str | None = None
-    start_after: int | str | None = None
-    leading_space: bool = False
+    start_after: StartAfter = None
+    leading_space: bool | None = None
 
     def sampling_params(self, **options: Any) -> Any:
         """`SamplingParams(**options)` under this grammar, for the offline `LLM`."""
@@ -39,7 +41,7 @@ class ConstrainedRequest:
         options["vllm_xargs"] = {**options.get("vllm_xargs", {}), ARGUMENT: self.to_json()}
         return self._decoding() | options | {"structured_outputs": {"regex": GUARD}}
 
-    def result(self, completion: Any) -> Any:
+    def result(self, completion: Any) -> T:
         """The parsed value of a `CompletionOutput` or an `openai` choice. Raises if it failed or was cut off."""
         text = (completion.message.content if hasattr(completion, "message") else completion.text) or ""
         if text == NO_SCHEDULER:
@@ -48,24 +50,17 @@ class ConstrainedRequest:
         if completion.finish_reason != "stop" or isinstance(stop_reason, str):
             reason = f"finish_reason={completion.finish_reason!r}, {stop_reason=}"
             raise GenerationError(f"the request ended with {reason} after {text[-80:]!r}")
-        if isinstance(self.start_after, int):
-            raise UsageError("to find the answer in the text, give start_after as the token's spelling")
-        # With no marker in the text, the prompt or a reasoning parser has already dealt with it.
-        if self.start_after and self.start_after in text:
-            text = text.partition(self.start_after)[2]
-        elif self.leading_space:
-            text = text.removeprefix(" ")
-        return parse_result(self.grammar.parse, text)
+        return parse_result(self.grammar.parse, answer_in(text, self.grammar, self.start_after, self.leading_space))
 
     def to_json(self) -> str:
         grammar = {name: getattr(self.grammar, name) for name in ("kind", "source", "max_whitespace")}
         return json.dumps(vars(self) | {"grammar": grammar})
 
     @classmethod
-    def from_json(cls, text: str) -> "ConstrainedRequest":
+    def from_json(cls, text: str) -> "ConstrainedRequest[str]":
         try:
             fields = dict(json.loads(text))
-            return cls(Grammar(**fields.pop("grammar"), parse=str), **fields)
+            return ConstrainedRequest(Grammar(**fields.pop("grammar"), parse=str), **fields)
         except (TypeError, ValueError, KeyError, RecursionError) as error:
             raise GrammarError(f"the {ARGUMENT!r} argument is not a request in JSON: {error!r}") from error
 

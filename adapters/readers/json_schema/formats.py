@@ -12,9 +12,9 @@ _HEX = "[0-9a-fA-F]"
 _YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
 _FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
 _DAY = "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
-_DATE = f"(?:{_YEAR}-(?:{_DAY})|(?:[0-9][0-9]{_FOURTH}|{_FOURTH}00)-02-29)"
-_CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
-_TIME = rf"{_CLOCK}:[0-5][0-9](?:\.[0-9]{{1,9}})?(?:[Zz]|[+-]{_CLOCK})"
+DATE = f"(?:{_YEAR}-(?:{_DAY})|(?:[0-9][0-9]{_FOURTH}|{_FOURTH}00)-02-29)"
+CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
+_TIME = rf"{CLOCK}:[0-5][0-9](?:\.[0-9]{{1,9}})?(?:[Zz]|[+-]{CLOCK})"
 
 
 def _units(*units: str) -> str:
@@ -28,19 +28,19 @@ def _units(*units: str) -> str:
 _DURATION = f"P(?:{_units(*'YMD')}(?:T{_units(*'HMS')})?|T{_units(*'HMS')}|[0-9]+W)"
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
 
 
 def _ipv6() -> str:
     group = f"{_HEX}{{1,4}}"
-    forms = [f"(?:{group}:){{7}}{group}", f"::(?:[fF]{{4}}:)?{_IPV4}"]
+    forms = [f"(?:{group}:){{7}}{group}", f"::(?:[fF]{{4}}:)?{IPV4}"]
     for before in range(8):  # `::` stands for at least one of the eight groups
         tail = f"(?:{group}(?::{group}){{0,{6 - before}}})?" if before < 7 else ""
         forms.append((f"(?:{group}:){{{before}}}:" if before else "::") + tail)
     return f"(?:{'|'.join(forms)})"
 
 
-_IPV6 = _ipv6()
+IPV6 = _ipv6()
 _PREFIX4, _PREFIX6 = "(?:3[0-2]|[12]?[0-9])", "(?:12[0-8]|1[01][0-9]|[1-9]?[0-9])"
 
 _LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
@@ -83,7 +83,7 @@ def _ipv4_networks() -> str:
 def _ipv6_networks() -> str:
     """The groups up to the end of the prefix, of which the last has enough zero bits, then `::`."""
     group = f"{_HEX}{{1,4}}"
-    forms = [f"::/{_PREFIX6}", f"{_IPV6}/128"]
+    forms = [f"::/{_PREFIX6}", f"{IPV6}/128"]
     for count in range(1, 8):
         endings = [f"{group}::/(?:{'|'.join(map(str, range(16 * count, 129)))})"]
         for zeros in range(1, 16):
@@ -108,16 +108,16 @@ def _regexes() -> str:
 
 
 _FORMATS = {
-    "date": _DATE,
+    "date": DATE,
     "time": _TIME,
-    "date-time": f"{_DATE}[Tt]{_TIME}",
+    "date-time": f"{DATE}[Tt]{_TIME}",
     "duration": _DURATION,
     "email": _EMAIL,
     "idn-email": _EMAIL,
     "hostname": _HOSTNAME,
     "idn-hostname": _HOSTNAME,
-    "ipv4": _IPV4,
-    "ipv6": _IPV6,
+    "ipv4": IPV4,
+    "ipv6": IPV6,
     "uri": _URI,
     "iri": _URI,
     "uri-reference": _REFERENCE,
@@ -129,17 +129,17 @@ _FORMATS = {
     "regex": _regexes(),
     # The rest are Pydantic's.
     **{f"uuid{version}": _uuid(version, "[89abAB]") for version in "1345678"},
-    "ipvanyaddress": f"{_IPV4}|{_IPV6}",
-    "ipv4interface": f"{_IPV4}/{_PREFIX4}",
-    "ipv6interface": f"{_IPV6}/{_PREFIX6}",
-    "ipvanyinterface": f"{_IPV4}/{_PREFIX4}|{_IPV6}/{_PREFIX6}",
+    "ipvanyaddress": f"{IPV4}|{IPV6}",
+    "ipv4interface": f"{IPV4}/{_PREFIX4}",
+    "ipv6interface": f"{IPV6}/{_PREFIX6}",
+    "ipvanyinterface": f"{IPV4}/{_PREFIX4}|{IPV6}/{_PREFIX6}",
     "ipv4network": _ipv4_networks(),
     "ipv6network": _ipv6_networks(),
     "ipvanynetwork": f"{_ipv4_networks()}|{_ipv6_networks()}",
     "name-email": f"(?:[A-Za-z]+ )+<{_EMAIL}>|{_EMAIL}",
     "base64": _base64("[A-Za-z0-9+/]"),
     "base64url": _base64("[A-Za-z0-9_-]"),
-    "fraction": "-?[0-9]+(?:/[1-9][0-9]*)?",
+    "fraction": "-?[0-9]{1,39}(?:/[1-9][0-9]{0,38})?",
 }
 PATTERNS = {name: f"^(?:{pattern})$" for name, pattern in _FORMATS.items()}
 MAX_LENGTHS = {"hostname": 253, "idn-hostname": 253}

@@ -14,7 +14,7 @@ _COUNTED = {"Length": _STRING, "Items": _ARRAY, "Properties": _OBJECT}
 # Failing one of these means that some item or key is wrong, which rules cannot keep track of.
 _IRREVERSIBLE = {"multipleOf": _NUMBER, "format": _STRING, "substringOf": _STRING, "items": _ARRAY}
 _IRREVERSIBLE |= {"uniqueItems": _ARRAY, "additionalProperties": _OBJECT, "patternProperties": _OBJECT}
-_IRREVERSIBLE |= {"propertyNames": _OBJECT}
+_IRREVERSIBLE |= {"propertyNames": _OBJECT, "jsonOf": _STRING, "numberPattern": _NUMBER}
 
 
 def excluding(schema: Schema, cause: str) -> Schema:
@@ -73,6 +73,12 @@ def _failures(keyword: str, value: Any, cause: str) -> Iterator[dict[str, Any]]:
             yield {"type": _COUNTED[keyword[3:]], "max" + keyword[3:]: value - 1}
     elif keyword == "$refuse":
         yield {"type": frozenset(value), keyword: value}
-    elif (value.keywords if isinstance(value, Schema) else value) and (keyword != "format" or is_asserted(value)):
+    elif _has_effect(keyword, value):
         types = _IRREVERSIBLE[keyword]
         yield {"type": types, "$refuse": dict.fromkeys(types, f"{keyword} under {cause}")}
+
+
+def _has_effect(keyword: str, value: Any) -> bool:
+    if keyword == "format":
+        return is_asserted(value)
+    return keyword == "jsonOf" or bool(value.keywords if isinstance(value, Schema) else value)

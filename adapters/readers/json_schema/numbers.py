@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cache
 
 from vocabridge.readers.json_schema import decimals
-from vocabridge.readers.json_schema.branches import Branch
+from vocabridge.readers.json_schema.branches import Branch, Patterns
 from vocabridge.readers.json_schema.schema import type_of
 from vocabridge.readers.regex import read_regex
 from vocabridge.tree import finite
@@ -18,7 +18,8 @@ from vocabridge.tree.node_terms import NodeTerms
 from vocabridge.tree.nodes import Node, alt, lexeme, seq
 from vocabridge.tree.terms import DEAD, Term
 
-KEYWORDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "$except", "$once")
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
+KEYWORDS = (*_BOUNDS, "multipleOf", "numberPattern", "$except", "$once")
 
 _MAX_DIGITS = 39  # enough for any 128-bit integer
 _LARGEST, _SMALLEST = Fraction(repr(sys.float_info.max)), Fraction(repr(math.ulp(0)))
@@ -34,7 +35,7 @@ _AS_REPR = (
 _Span = tuple[Fraction, Fraction]
 
 
-def fits(branch: Branch, number: float) -> bool:
+def fits(patterns: Patterns, branch: Branch, number: float) -> bool:
     if branch.keywords.keys().isdisjoint(KEYWORDS):
         return True
     value = Fraction(repr(number))
@@ -44,11 +45,12 @@ def fits(branch: Branch, number: float) -> bool:
         and all(value <= bound for bound in branch.all("maximum"))
         and all(value < bound for bound in branch.all("exclusiveMaximum"))
         and not any(value % step for step in branch.all("multipleOf"))
+        and all(patterns.matches(pattern, repr(number)) for pattern in branch.all("numberPattern"))
     )
 
 
-def numbers(terms: NodeTerms, branch: Branch) -> Node:
-    types = branch.types
+def numbers(patterns: Patterns, branch: Branch) -> Node:
+    terms, types = patterns.terms, branch.types
     if "integer" in types and branch.keywords.keys().isdisjoint(KEYWORDS):
         return unbounded(has_fractions="fraction" in types)
     steps = branch.all("multipleOf")
@@ -66,6 +68,9 @@ def numbers(terms: NodeTerms, branch: Branch) -> Node:
         node = finite.combine(terms, [node, read_regex(_NOT_WHOLE)])
     if "$once" in branch.keywords and "fraction" in types:
         node = finite.combine(terms, [node, read_regex(_AS_REPR)])
+    for pattern in branch.all("numberPattern"):
+        with branch.source("numberPattern")[0].blame("numberPattern"):
+            node = finite.combine(terms, [node, patterns.node(pattern)])
     for step in steps:
         with branch.source("multipleOf")[0].blame("multipleOf"):
             node = _multiples(terms, node, step)

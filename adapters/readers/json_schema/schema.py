@@ -22,11 +22,11 @@ _ANNOTATIONS = {"title", "description", "default", "examples", "$schema", "id", 
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 UNEVALUATED = ("unevaluatedItems", "unevaluatedProperties")
-_SCHEMAS = ("items", "additionalProperties", "propertyNames", "not", "if", "then", "else", *UNEVALUATED)
+_SCHEMAS = ("items", "additionalProperties", "propertyNames", "not", "if", "then", "else", "jsonOf", *UNEVALUATED)
 _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 _MAPS = ("properties", "patternProperties")
 _DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
-_PLAIN = {"pattern": str, "format": str, "substringOf": str, "uniqueItems": bool, "enum": list}
+_PLAIN = {"pattern": str, "numberPattern": str, "format": str, "substringOf": str, "uniqueItems": bool, "enum": list}
 _PYTHON_TYPES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array"}
 _REFUSED = ("$dynamicRef", "$recursiveRef")
 

@@ -9,24 +9,25 @@ from vocabridge.tree.json_nodes import ANY_STRING, AnyBut, String
 from vocabridge.tree.lengths import recounted, without_empty
 from vocabridge.tree.nodes import ANY, ANY_TEXT, NOTHING, Chars, Dfa, Node, Text, alt, repeat, walk
 
-KEYWORDS = ("pattern", "format", "substringOf", "$without", "$except", "maxLength", "minLength", "$once")
+KEYWORDS = ("pattern", "format", "substringOf", "$without", "$except", "maxLength", "minLength", "$once", "jsonOf")
 
 
-def fits(patterns: Patterns, branch: Branch, text: str) -> bool:
+def fits(patterns: Patterns, branch: Branch, embedded: list[Node], text: str) -> bool:
     if branch.keywords.keys().isdisjoint(KEYWORDS):
         return True
     least, most = _lengths(branch)
     return (
         least <= len(text) <= (math.inf if most is None else most)
-        and all(patterns.terms.matches(node, text) for node in _wanted(patterns, branch))
+        and all(patterns.terms.matches(node, text) for node in embedded + _wanted(patterns, branch))
         and not any(patterns.matches(pattern, text) for pattern in branch.all("$without"))
     )
 
 
-def strings(patterns: Patterns, branch: Branch) -> Node:
+def strings(patterns: Patterns, branch: Branch, embedded: list[Node]) -> Node:
+    """`embedded` has the texts that `jsonOf` asks for, if it is there."""
     if branch.keywords.keys().isdisjoint(KEYWORDS):
         return ANY_STRING
-    wanted, unwanted = _wanted(patterns, branch), list(map(patterns.node, branch.all("$without")))
+    wanted, unwanted = embedded + _wanted(patterns, branch), list(map(patterns.node, branch.all("$without")))
     least, most = _lengths(branch)
     excluded = [value for value in branch.excluded() if isinstance(value, str)]
     if not (wanted or unwanted or least) and most is None:
@@ -35,7 +36,7 @@ def strings(patterns: Patterns, branch: Branch) -> Node:
         return ANY_STRING
     schema, keyword = branch.source(*KEYWORDS)
     with schema.blame("pattern" if keyword.startswith("$") else keyword):
-        if excluded := [text for text in excluded if fits(patterns, branch, text)]:
+        if excluded := [text for text in excluded if fits(patterns, branch, embedded, text)]:
             unwanted.append(alt(map(Text, excluded)))
         wanted = _at_least(wanted or [ANY_TEXT], least)
         is_regex = len(wanted) == 1 and not unwanted

@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
+from vocabridge.errors import GrammarError
 from vocabridge.readers.json_schema import numbers, strings
 from vocabridge.readers.json_schema.branches import Branch, schemas_for_key
+from vocabridge.readers.json_schema.embedded import as_content
 from vocabridge.readers.json_schema.envelopes import unwrapped
 from vocabridge.readers.json_schema.logic import Logic
 from vocabridge.readers.json_schema.negation import excluding
@@ -35,15 +37,17 @@ from vocabridge.tree.spelling import spellings
 
 _SCALAR_KEYWORDS = frozenset([*strings.KEYWORDS, *numbers.KEYWORDS, "$refuse"])
 _KEYWORD_VALUES = {value: Common(Text(json.dumps(value))) for value in (None, True, False)}
-_ONE_SPELLING = TRUE.derive({"$once": True})  # for unique items, which are compared by their text
+_ONE_SPELLING = TRUE.derive({"$once": True})  # for keys and unique items, which are compared by their text
 _FEW_CHOICES = 8
 _MAX_OPEN = 24  # containers inside each other; the next one waits its turn, or Python's stack could run out
-_REPEATED_KEY = "a repeated key would count twice; list the keys in 'required', or lower it"
-_UNSATISFIABLE = "the schema is unsatisfiable: no JSON value fits it"
+_ON_ONE_LINE = Punctuation(1)
 
 
 def read_schema(text: str, punctuation: Punctuation) -> Node:
-    return _Compiler(punctuation).compile(load(unwrapped(load_json(text))))
+    root = _Compiler(punctuation).compile([load(unwrapped(load_json(text)))])
+    if root is NOTHING:
+        raise GrammarError("the schema is unsatisfiable: no JSON value fits it")
+    return root
 
 
 class _Compiler:
@@ -57,12 +61,12 @@ class _Compiler:
         self._open: list[Hashable] = []
         self._deferred: list[tuple[Rule, Branch]] = []
 
-    def compile(self, schema: Schema) -> Node:
-        root = self._value([schema])
+    def compile(self, schemas: Sequence[Schema]) -> Node:
+        root = self._value(schemas)
         for rule, branch in self._deferred:
             rule.body = alt(self._options(branch))
         # Only a rule can hide that it matches nothing.
-        return prune(root, _UNSATISFIABLE) if self._deferred or root is NOTHING else root
+        return prune(root) if self._deferred else root
 
     def _value(self, schemas: Sequence[Schema]) -> Node:
         if (node := self._values.get(key := tuple(schemas))) is None:
@@ -99,9 +103,9 @@ class _Compiler:
             if type_of(value) in types and not any(value is other for other in excluded):
                 yield node
         if "integer" in types or "fraction" in types:
-            yield numbers.numbers(self._patterns.terms, branch)
+            yield numbers.numbers(self._patterns, branch)
         if "string" in types:
-            yield strings.strings(self._patterns, branch)
+            yield strings.strings(self._patterns, branch, self._embedded(branch))
         if any(type_of(value) in types for value in excluded if isinstance(value, list | dict)):
             raise branch.source("$except")[0].error("enum", "only scalars can be excluded")
         if "array" in types:
@@ -112,7 +116,7 @@ class _Compiler:
     def _constant(self, branch: Branch, value: Any) -> list[Node]:
         """The ways to write a listed value, if it fits the other keywords."""
         if isinstance(value, str):
-            fits = strings.fits(self._patterns, branch, value)
+            fits = strings.fits(self._patterns, branch, self._embedded(branch), value)
             return [Text(f'"{spelling}"') for spelling in spellings(value)] if fits else []
         if isinstance(value, list):
             items = [TRUE.derive({"enum": [item]}) for item in value]
@@ -126,9 +130,18 @@ class _Compiler:
             listed = {name: TRUE.derive({"enum": [item]}) for name, item in value.items()}
             exact = TRUE.derive({"properties": listed, "required": list(value), "additionalProperties": FALSE})
             return [self._object(Branch((exact, *branch.schemas)))]
-        if type_of(value) in ("integer", "fraction") and not (abs(value) < math.inf and numbers.fits(branch, value)):
+        is_number = type_of(value) in ("integer", "fraction")
+        if is_number and not (abs(value) < math.inf and numbers.fits(self._patterns, branch, value)):
             return []
         return [Text(json.dumps(value))]
+
+    def _embedded(self, branch: Branch) -> list[Node]:
+        if not (schemas := branch.all("jsonOf")):
+            return []
+        with branch.source("jsonOf")[0].blame("jsonOf"):
+            compiler = _Compiler(_ON_ONE_LINE)  # its own, so that the value is whole at once
+            value = compiler.compile([*schemas, _ONE_SPELLING] if "$once" in branch.keywords else schemas)
+            return [as_content(self._patterns.terms, value)]
 
     def _is_contained(self, items: list[Any], schema: Schema, least: int, most: int | None) -> bool:
         count = sum(self._fits(item, [schema]) for item in items)
@@ -165,7 +178,9 @@ class _Compiler:
                 for value in case.values() or ():
                     choices[identity(value)] += self._constant(case, value)
         few = tuple(map(alt, filter(None, choices.values()))) if len(choices) <= _FEW_CHOICES else ()
-        return checked(Array((), item, least, most, self._punctuation, is_unique=True, choices=few, variety=count))
+        array = Array((), item, least, most, self._punctuation, is_unique=True, choices=few, variety=count)
+        array.path = branch.source("uniqueItems")[0].path
+        return checked(array)
 
     def _array_that_contains(self, branch: Branch) -> Node:
         """An item that is not counted may still fit a `contains`, unless that has a most."""
@@ -206,9 +221,14 @@ class _Compiler:
         ]
         others = tuple(self._others(branch, names))
         least, most = branch.counts("Properties")
-        if others and least > len(required) + 1:
-            raise branch.source("minProperties")[0].error("minProperties", _REPEATED_KEY)
-        return checked(Object(tuple(members), others, least, most, self._punctuation))
+        node = Object(tuple(members), others, least, most, self._punctuation)
+        if node.counts_others:
+            node.path = branch.source("minProperties")[0].path
+            keys = sum(variety(self._patterns.terms, other.key, least) for other in others)
+            if keys + len(members) < least:
+                cause = f"there are not plainly {least} different keys; lower it"
+                raise branch.source("minProperties")[0].error("minProperties", cause)
+        return checked(node)
 
     def _member_value(self, branch: Branch, name: str) -> Node:
         schemas = self._logic.property_schemas(branch, name)
@@ -235,7 +255,7 @@ class _Compiler:
             rivals = {patterns[index] for others in overlaps if indices <= others for index in others}
             rules = [origin.derive({"pattern" if p in matched else "$without": p}) for p in patterns if p in rivals]
             unlisted = origin.derive({"type": frozenset({"string"}), "$except": names})
-            for inner in self._logic.branches([unlisted, *rules, *branch.all("propertyNames")]):
+            for inner in self._logic.branches([unlisted, _ONE_SPELLING, *rules, *branch.all("propertyNames")]):
                 if (keys := alt(self._options(inner))) is not NOTHING:
                     yield Other(keys, value)
 

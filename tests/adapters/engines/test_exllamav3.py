@@ -92,7 +92,8 @@ def test_a_jobs_stop_tokens_cannot_cut_the_text(engine):
 
 
 def test_a_prompt_that_closed_its_thinking(engine):
-    assert engine.text([engine.filter("1-2", start_after="</think>")], prompt="<think></think>\n\n") == "1-2"
+    written = engine.text([engine.filter("1-2", start_after="</think>")], prompt="<think></think>\n\n")
+    assert written.lstrip() == "1-2"
 
 
 def test_only_verified_drafts_reach_the_filter(engine):

@@ -236,10 +236,27 @@ def test_exclusive_bounds_hold_after_rounding_to_a_float():
     assert [takes(text) for text in ("0." + "9" * 15, "0." + "9" * 20, "0." + "0" * 24)] == [True, False, False]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_repeated_keys_cannot_meet_a_minimum(backend):
-    with pytest.raises(vb.GrammarError, match="'minProperties' at #/items"):
+def test_repeated_keys_cannot_meet_a_minimum():
+    takes = taker({"minProperties": 3, "properties": {"k": {}}})
+    assert takes('{"é": 1, "k": 2, "b": 3}')
+    assert takes('{"a": 1, "ab": 2, "": 3}')
+    assert not takes('{"é": 1, "\\u00e9": 2, "b": 3}')
+    assert not takes('{"a": 1, "b": 2, "a": 3}')
+
+
+@pytest.mark.parametrize("backend", ["kbnf", "llguidance"])
+def test_a_library_cannot_count_unlisted_keys(backend):
+    with pytest.raises(vb.GrammarError, match=r"'minProperties' at #/items.*name no backend"):
         taker({"items": {"minProperties": 2}}, backend)
+
+
+def test_the_default_whitespace_is_what_printers_write():
+    takes = taker({})
+    value = {"a": [1, {"b": []}], "c": {}}
+    printed = [json.dumps(value, **style) for style in ({}, {"separators": ",:"}, {"indent": 4}, {"indent": "\t"})]
+    assert all(map(takes, [*printed, printed[2].replace("\n", "\r\n"), '{ "a": [ 1 ] }']))
+    assert not any(map(takes, ["[true\n,1]", "[1,\n\n2]", "[1,  2]", '{"a":\n1}']))
+    assert taker({}, max_whitespace=64)('[true\n\n,\n\n"next"]')
 
 
 @pytest.mark.parametrize(

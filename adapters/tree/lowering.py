@@ -86,6 +86,8 @@ class Lowering(ABC):
                 return self._array_by_steps(node.punctuation, (0, node.none_found), *self._counting(node))
             case Array():
                 return Rule(self._array(node))
+            case Object(counts_others=True):
+                raise _refusal("minProperties", node.path, "tell unlisted keys apart")
             case Object():
                 self.substitutes[node] = replace(node, is_ordered=True)
                 return Rule(self._object(node))
@@ -110,9 +112,7 @@ class Lowering(ABC):
     def _unique_array(self, node: Array, lower: Callable[[Node], Node]) -> Node:
         """It takes a rule for each set of the choices."""
         if not node.choices:
-            raise GrammarError(
-                "only the automaton can enforce 'uniqueItems' on more than a few constants; name no backend"
-            )
+            raise _refusal("uniqueItems", node.path, "do that for more than a few constants")
 
         def next_items(used: frozenset[Node]) -> list[tuple[Node, Any]]:
             return [
@@ -160,6 +160,10 @@ class Lowering(ABC):
                 endings.append(listed)
             endings.append(seq(listed, comma if count else EMPTY, _list(marks, other, least, most, count)))
         return seq("{", alt(endings), marks.space, "}")
+
+
+def _refusal(keyword: str, path: str, task: str) -> GrammarError:
+    return GrammarError(f"cannot enforce {keyword!r} at {path}: only the automaton can {task}; name no backend")
 
 
 def _list(marks: Punctuation, item: Node, least: int, most: int | None, taken: int) -> Node:

@@ -3,6 +3,8 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -11,43 +13,63 @@ T = TypeVar("T")
 DEFAULT_MAX_BYTES = 256_000_000
 _LEAST_ROOM = 1_000_000  # whatever the limit, or a step could lose its own work over and over
 _ENTRY_BYTES = 200
+_CLOCK = count()
+
+
+@dataclass(slots=True)
+class _Entry:
+    value: Any
+    size: int
+    last_use: int
 
 
 class Cache:
     """Holds only what can be worked out again, so any thread may empty it at any moment.
 
-    A cache `is_costly` if its contents take long to rebuild. Those are emptied last, and one that `is_bulky`
-    is emptied first. `most` bounds how many values `get` keeps.
+    A cache `is_costly` if its contents take long to rebuild. Those give up values last, the oldest first,
+    and one that `is_bulky` is emptied first. `most` bounds how many values `get` keeps.
     """
 
     def __init__(self, is_costly: bool = False, most: int | None = None, is_bulky: bool = False) -> None:
         self.is_costly, self.is_bulky = is_costly, is_bulky
         self.most = most
         self.size = 0
-        self._values: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._values: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._tables: list[dict[Any, Any]] = []
         MEMORY.add(self)
 
     def get(self, key: Hashable, build: Callable[[], T], size: int | Callable[[T], int] = 0) -> T:
         """The value under this key, which is built if need be. `size` estimates its bytes."""
         with MEMORY.lock:
-            if key in self._values:
+            if entry := self._values.get(key):
                 self._values.move_to_end(key)
-                found: T = self._values[key][0]
+                entry.last_use = next(_CLOCK)
+                found: T = entry.value
                 return found
         value = build()
         weight = _ENTRY_BYTES + (size if isinstance(size, int) else size(value))
         with MEMORY.lock:
             self.drop(key)  # another thread may have built it too
-            self._values[key] = value, weight
+            self._values[key] = _Entry(value, weight, next(_CLOCK))
             self.charge(weight)
             while self.most is not None and len(self._values) > self.most:
-                self.drop(next(iter(self._values)))
+                self.drop_oldest()
         return value
 
     def drop(self, key: Hashable) -> None:
         with MEMORY.lock:
-            self.size -= self._values.pop(key, (None, 0))[1]
+            if entry := self._values.pop(key, None):
+                self.size -= entry.size
+
+    @property
+    def oldest_use(self) -> int:
+        return next((entry.last_use for entry in self._values.values()), -1)
+
+    def drop_oldest(self) -> None:
+        if self._values:
+            self.drop(next(iter(self._values)))
+        else:
+            self.clear()
 
     def table(self) -> dict[Any, Any]:
         """A plain dict for hot paths, which is emptied with the cache. Whoever fills it calls `charge`."""
@@ -118,7 +140,8 @@ class Memory:
                 if not cache.is_costly:
                     cache.clear()
         while self.size > size:
-            max(self._caches, key=lambda cache: cache.size).clear()
+            if filled := [cache for cache in self._caches if cache.size]:  # a collection may have taken the last
+                min(filled, key=lambda cache: cache.oldest_use).drop_oldest()
 
 
 MEMORY = Memory()

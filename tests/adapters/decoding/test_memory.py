@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from models import SMOLLM2
 from walks import BACKENDS, BYTES
 
 import vocabridge as vb
@@ -44,6 +45,15 @@ def test_memory_stays_under_the_limit():
         assert tracemalloc.get_traced_memory()[1] < 22_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_the_vocabulary_in_use_outlasts_those_that_are_not():
+    vb.set_cache_size(max_bytes=15_000_000)
+    in_use = vb.load_vocabulary(SMOLLM2)
+    for size in range(50_000, 50_020):
+        vb.load_vocabulary(WIDE, size=size)
+        assert vb.load_vocabulary(SMOLLM2) is in_use
+        assert MEMORY.size <= 15_000_000
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

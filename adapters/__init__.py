@@ -18,6 +18,7 @@ from vocabridge.loaders import load_vocabulary
 from vocabridge.masks import allowed_ids
 from vocabridge.matcher import Matcher
 from vocabridge.prompts import encode_chat, encode_prompt
+from vocabridge.results.messages import Message, ToolCall
 from vocabridge.vocab.vocabulary import Vocabulary
 
 __version__ = "0.2.0"
@@ -30,8 +31,10 @@ __all__ = [
     "Grammar",
     "GrammarError",
     "Matcher",
+    "Message",
     "MissingExtra",
     "TokenRejected",
+    "ToolCall",
     "UsageError",
     "Vocabulary",
     "VocabularyError",

@@ -1,16 +1,20 @@
 """What the output must look like, independent of any vocabulary or backend."""
 
 import json
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, overload
+from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, overload
 
 from typing_extensions import TypeForm, TypeVar
 
 from vocabridge.errors import GrammarError
 from vocabridge.readers.regex import with_inline_flags
-from vocabridge.tree.limits import MAX_CHOICES, MAX_SHORT_SOURCE, MAX_SOURCE, MAX_WHITESPACE, check
+from vocabridge.readers.source import Source
+from vocabridge.results.composed import Composed, Part
+from vocabridge.results.messages import Message
+from vocabridge.tree.limits import MAX_CHOICES, check
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -18,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", covariant=True, default=Any)  # the type of a result
 U = TypeVar("U")
 
-KINDS = ("json_schema", "regex", "choice", "kbnf", "lark", "gbnf")
+KINDS = ("json_schema", "regex", "choice", "kbnf", "lark", "gbnf", "composition", "tools")
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,7 @@ class Grammar(Generic[T]):
             raise GrammarError(f"unknown grammar kind {self.kind!r}; choose one of {KINDS}")
         if not isinstance(self.source, str):
             raise GrammarError(f"a {self.kind} grammar must be a str, not a {type(self.source).__name__}")
-        if self.max_whitespace is not None and (type(self.max_whitespace) is not int or self.max_whitespace < 0):
-            raise GrammarError(f"max_whitespace must be None or an int of 0 or more, not {self.max_whitespace!r}")
-        check(self.max_whitespace or 0, MAX_WHITESPACE, "max_whitespace")
-        longest = MAX_SHORT_SOURCE if self.kind in ("lark", "regex") else MAX_SOURCE
-        check(len(self.source), longest, f"the length of the {self.kind} grammar")
+        Source(self.kind, self.source, self.max_whitespace)  # it checks the limits
         if self.kind not in ("regex", "choice"):
             # Text read from a file may begin with a byte-order mark; in a regex that is a character to match.
             object.__setattr__(self, "source", self.source.removeprefix("\ufeff"))
@@ -126,3 +126,89 @@ class Grammar(Generic[T]):
 
         template = Template.from_builder(builder)
         return Grammar("kbnf", template.kbnf, max_whitespace, template)
+
+    @classmethod
+    def sequence(cls, *parts: "Grammar | str") -> "Grammar":
+        """One part after another. A str stands for itself."""
+        return _composed("sequence", parts)
+
+    @classmethod
+    def one_of(cls, *options: "Grammar | str") -> "Grammar":
+        """Any one of these. If a text fits several, its result comes from the first."""
+        if not options:
+            raise GrammarError("one_of needs at least one option")
+        return _composed("one_of", options)
+
+    @classmethod
+    def repeat(cls, part: "Grammar | str", least: int = 0, most: int | None = None) -> "Grammar":
+        """A part, from `least` to `most` times."""
+        if type(least) is not int or least < 0 or not (most is None or (type(most) is int and most >= least)):
+            raise GrammarError(f"a repeat needs counts with 0 <= least <= most, not {least!r} and {most!r}")
+        return _composed("repeat", [part], least=least, most=most)
+
+    @classmethod
+    def text(cls, until: str | Iterable[str] | None = None) -> "Grammar[str]":
+        """Free text in which `until`, a str or several, does not occur. It does not consume what ends it."""
+        listed = (
+            []
+            if until is None
+            else list(until)
+            if isinstance(until, Iterable) and not isinstance(until, str)
+            else [until]
+        )
+        if not all(isinstance(each, str) and each for each in listed):
+            raise GrammarError(f"until must be a str or several, none of them empty, not {until!r}")
+        return Grammar("composition", json.dumps({"kind": "text", "until": listed}))
+
+    @classmethod
+    def token(cls, spelling_or_id: str | SupportsIndex) -> "Grammar[str]":
+        """One token, special or not."""
+        if not isinstance(spelling_or_id, str | SupportsIndex):
+            raise GrammarError(f"a token is named by its spelling or its ID, not by {spelling_or_id!r}")
+        name = spelling_or_id if isinstance(spelling_or_id, str) else operator.index(spelling_or_id)
+        return Grammar("composition", json.dumps({"kind": "token", "token": name}))
+
+    def named(self, name: str) -> "Grammar[dict[str, Any]]":
+        """The result of a composition is a dict of its named parts. A name that can occur twice gives a list."""
+        if not isinstance(name, str):
+            raise GrammarError(f"a name must be a str, not {name!r}")
+        return _composed("sequence", [self], name)
+
+    @classmethod
+    def tools(
+        cls,
+        tools: Iterable[Any],
+        template: Any,
+        tool_choice: Any = "auto",
+        parallel: bool = True,
+        content: "Grammar | None" = None,
+        **variables: Any,
+    ) -> "Grammar[Message]":
+        """A model's whole turn, with calls in the format that its chat template shows.
+
+        `template` is a tokenizer, anything else that has a chat template, Jinja text, or the name of a format.
+        `variables` go to it as in `encode_chat`. `content` is a grammar for the answer when no tool is called.
+        """
+        from vocabridge.tools.requests import message_parser
+
+        answer = None if content is None else _as_part(content)
+        parser = message_parser(tools, template, tool_choice, parallel, answer, variables)
+        return Grammar("tools", parser.source.source, parse=parser)
+
+
+def _composed(how: str, parts: Iterable[Grammar | str], name: str | None = None, **fields: Any) -> Grammar:
+    listed = list(map(_as_part, parts))
+    source = Source("composition", json.dumps({"kind": how, "parts": [spec for spec, _ in listed], **fields}))
+    return Grammar(source.kind, source.source, parse=Composed(source, how, tuple(part for _, part in listed), name))
+
+
+def _as_part(part: Grammar | str) -> tuple[Any, Part]:
+    """Its place in a composition's source, and in its parser."""
+    if isinstance(part, str):
+        return part, Part("text", str)
+    if not isinstance(part, Grammar):
+        raise GrammarError(f"a part must be a str or a Grammar such as Grammar.json_schema(...), not {part!r:.100}")
+    if part.kind in ("kbnf", "lark"):
+        raise GrammarError(f"a {part.kind} grammar decides itself where it ends, so it cannot be a part; use GBNF")
+    leaf = {"kind": part.kind, "source": part.source, "max_whitespace": part.max_whitespace}
+    return json.loads(part.source) if part.kind == "composition" else leaf, Part(part.kind, part.parse)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, SupportsIndex
+from typing import Any, Generic, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,21 +11,17 @@ from vocabridge.decoding.compiled import CompiledGrammar
 from vocabridge.decoding.cursor import Cursor
 from vocabridge.decoding.forcing import forced_tokens
 from vocabridge.decoding.gates import Gate, GateState
+from vocabridge.decoding.runners import Entry, tokens_since
 from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError
 from vocabridge.grammar import T
 from vocabridge.masks import Mask
+from vocabridge.results.parsers import Structured, parsing
+from vocabridge.results.transcript import Transcript
 
 # The entry before, the gate's state, and the position: a linked list that forks share.
 _GateEntry = tuple[Any, GateState, int]
 
 _EXCERPT = 60  # characters
-
-
-def parse_result(parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text)
-    except Exception as error:  # validators and extractors are the user's code
-        raise GenerationError(f"the text matches the grammar but cannot be parsed: {error}") from error
 
 
 class Matcher(Generic[T]):
@@ -59,6 +55,7 @@ class Matcher(Generic[T]):
         self._carried = 0  # tokens in the cursor that came from the one that opened the gate
         self._finished_at: int | None = None
         self._text_tokens = 0  # once it is finished: those in the cursor, without an EOS that the grammar named
+        self._transcript: tuple[Transcript, Entry] | None = None  # with the last token that it has seen
 
     def __repr__(self) -> str:
         status = "finished" if self.is_finished else "complete" if self.can_stop else "incomplete"
@@ -89,13 +86,21 @@ class Matcher(Generic[T]):
     @property
     def text(self) -> str:
         """The constrained text so far. A character whose bytes are incomplete shows as U+FFFD."""
-        ids = self._cursor.tokens[: self._text_tokens if self.is_finished else None]
+        ids = self._cursor.tokens[: self._text_length]
         return b"".join(map(self.vocab.tokens.__getitem__, ids)).decode(errors="replace")
 
     def result(self) -> T:
         """The parsed text: JSON, a value of the grammar's type, Formatron captures or a str."""
         self.check_complete()
-        return parse_result(self._parse, self.text)
+        with parsing():
+            if isinstance(self._parse, Structured):  # only the tokens show which parts of the text are special
+                return cast(T, self._caught_up().value(self._parse, is_complete=True))
+            return self._parse(self.text)
+
+    def partial(self) -> Any:
+        """The value so far: plain JSON data, a dict of captures, a message, or the text. It is not validated."""
+        with parsing():
+            return self._caught_up().value(self._parse, is_complete=False)
 
     def check_complete(self) -> None:
         if not self.can_stop:
@@ -177,6 +182,19 @@ class Matcher(Generic[T]):
     def forced_tokens(self) -> list[int]:
         """Tokens for text that must come next, which an engine can append without sampling. Changes nothing."""
         return [] if self._opened_at is None else forced_tokens(self)
+
+    def _caught_up(self) -> Transcript:
+        transcript, seen = self._transcript or (Transcript.empty(self._compiled.source, self._parse), None)
+        last = self._cursor.entry_at(self._text_length)
+        if seen is None or self._cursor.entry_at(min(seen[3], last[3])) is not seen:  # it was rolled back
+            transcript, seen = transcript.restarted(), None
+        transcript = transcript.extended(tokens_since(last, seen[3] if seen else 0), self.vocab)
+        self._transcript = transcript, last
+        return transcript
+
+    @property
+    def _text_length(self) -> int:
+        return self._text_tokens if self.is_finished else self._cursor.length
 
     def _compute_mask(self) -> Mask:
         if self._finished_at is not None:

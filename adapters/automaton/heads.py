@@ -162,5 +162,21 @@ class Counted(NamedTuple):
         return first_bytes(lexemes, [(self.term, None)])
 
 
+class OneToken(NamedTuple):
+    """A token by its ID, so it can only be met at the start of a token, and no text gets past it."""
+
+    ids: tuple[int, ...]
+    is_negated: bool
+
+    def read(self, reading: Reading, stack: Stack, text: bytes) -> None:
+        pass
+
+    def takes(self, token_id: int, is_text: bool) -> bool:
+        return is_text and token_id not in self.ids if self.is_negated else token_id in self.ids
+
+    def first_bytes(self, lexemes: Lexemes) -> int:
+        return 0
+
+
 def _capped(lexemes: Lexemes, quoted: Any, most: int) -> Term:
     return lexemes.quoted(lexemes.make(Capped, quoted.content, most), quoted.any_escape)

@@ -3,7 +3,7 @@
 from vocabridge.tree import charsets
 from vocabridge.tree.charsets import Ranges
 from vocabridge.tree.limits import limited_work
-from vocabridge.tree.node_terms import InString, NodeTerms
+from vocabridge.tree.node_terms import Capped, InDfa, InString, NodeTerms
 from vocabridge.tree.nodes import Chars, Node
 from vocabridge.tree.numerals import numerals
 from vocabridge.tree.terms import DEAD, DONE, Chain, CharSet, Either, Repeated, Term, links
@@ -90,6 +90,8 @@ class Lexemes(NodeTerms):
 
     def loosened(self, term: Term) -> Term:
         """A term that acts the same for any one token, without the counts that lie beyond its reach."""
+        if type(term) is Capped and type(inner := term.content) is InDfa and term.most > self.reach + inner.dfa.size:
+            return inner
         if term.largest_count <= self.reach:
             return term
         found = self._loosened.get(term)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vocabridge.automaton.containers import AfterKey
+from vocabridge.automaton.heads import OneToken
 from vocabridge.automaton.repeats import Repeats
 from vocabridge.automaton.stacks import END, State, Thread
 from vocabridge.automaton.states import Automaton
@@ -43,6 +44,7 @@ class Masker:
         self._masks = vocab.owned(Masks)
         self._tokens = vocab.tokens
         self._eos = Piece(vocab.eos_ids)
+        self._named: dict[OneToken, Piece] = self._masks.cache.table()
         self._joined: dict[frozenset[Piece], Mask] = self._masks.cache.table()
 
     def mask(self, automaton: Automaton, state: State) -> Mask:
@@ -57,6 +59,13 @@ class Masker:
         elif found.ids:
             mask = Mask(mask.bitmap, tuple(set(found.ids)))
         return self._without_repeats(found, state, mask) if found.repeats else mask
+
+    def named_tokens(self, head: OneToken) -> Piece:
+        if (piece := self._named.get(head)) is None:
+            packed = with_tokens(self._masks.text, head.ids, allowed=False) if head.is_negated else b""
+            piece = self._named[head] = Piece(packed=packed) if head.is_negated else Piece(head.ids)
+            self._masks.cache.charge(_ENTRY_BYTES + len(packed))
+        return piece
 
     def _without_repeats(self, found: "_Collection", state: State, mask: Mask) -> Mask:
         banned: list[int] = []
@@ -112,6 +121,10 @@ class _Collection(limited_work):
                     found, tails = tokens.by_word.get(head) or tokens.split_word(head)
                 elif type(head) is Item:
                     pending += self._unique_item(head, stack, tokens)
+                    continue
+                elif type(head) is OneToken:
+                    if tokens is self._masker.index.all:
+                        self.pieces.append(self._masker.named_tokens(head))
                     continue
                 else:
                     pending.append((tokens, head.simplified(automaton, stack, tokens, self.ids)))

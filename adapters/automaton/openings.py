@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from vocabridge.automaton.containers import Body, InArray, InObject, Members
-from vocabridge.automaton.heads import Counted, WordList, Words
+from vocabridge.automaton.heads import Counted, OneToken, WordList, Words
 from vocabridge.automaton.lexemes import Lexemes
 from vocabridge.automaton.stacks import Frame, Part, Stack, Then, Thread, shared
 from vocabridge.automaton.taken import NOTHING_TAKEN
 from vocabridge.automaton.unique import InUniqueArray
 from vocabridge.tree.analysis import least_depths
+from vocabridge.tree.composed import AnyOrder, Token
 from vocabridge.tree.json_nodes import ANY_STRING, Array, Common, Container, Object, String
 from vocabridge.tree.limits import MAX_OPTIONAL_DEPTH, limited_work, spend
 from vocabridge.tree.nodes import Alt, Node, Repeat, Rule, Seq, Text, alt
@@ -95,6 +96,10 @@ class Opener:
                 return [(lexemes.char(ord("[")), ((InUniqueArray, item, 0, NOTHING_TAKEN),))], False
             case Array():
                 return [(lexemes.char(ord("[")), ((InArray, item, 0, item.none_found),))], False
+            case AnyOrder():
+                return self._openings(item.unfolded())
+            case Token():
+                return [(OneToken(item.ids, item.is_negated), ())], False
             case Rule():
                 return self._openings(item.body)
             case Alt() | Text():
@@ -163,7 +168,9 @@ class Opener:
         if found is None:
             depths = self._depths
             found = self._substitutes.get(node, node)
-            if isinstance(node, Alt | Rule):
+            if node not in depths or isinstance(node, AnyOrder):  # what is unfolded on the way holds no array itself
+                pass
+            elif isinstance(node, Alt | Rule):
                 found = alt(self._shallowest(part) for part in node.parts if depths[part] == depths[node])
             elif isinstance(found, Container):
                 found = copy(found)

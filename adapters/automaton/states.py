@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from vocabridge.automaton.heads import Counted
+from vocabridge.automaton.heads import Counted, OneToken
 from vocabridge.automaton.lexemes import Lexemes
 from vocabridge.automaton.openings import Opener
 from vocabridge.automaton.recursion import substitutes_for_rules
@@ -17,7 +17,7 @@ from vocabridge.automaton.stacks import END, AnyOf, Frame, Part, Stack, State, T
 from vocabridge.automaton.steps import MANY_THREADS, Reading
 from vocabridge.readers.source import Source
 from vocabridge.tree.json_nodes import AnyValue
-from vocabridge.tree.limits import limited_work, spend
+from vocabridge.tree.limits import MAX_STEPS_FOR_A_TOKEN, limited_work, spend
 from vocabridge.tree.nodes import Node
 from vocabridge.tree.terms import Term
 from vocabridge.vocab.cache import Cache
@@ -39,13 +39,15 @@ class Automaton:
         self.cache = Cache()
         self.expanded: dict[Stack, State] = self.cache.table()
         self._ends_at_first_match = source.ends_at_first_match and not may_go_on
+        self._vocab = source.vocab
+        self._bottom = bottom()
         root = source.tree
         with limited_work():
             if source.has_rules:
                 substitutes = {**substitutes_for_rules(root), **substitutes}
             self._opener = Opener(root, substitutes, lexemes, self.cache)
             self.stacks = self._opener.stacks
-            self.start = self.expand(Part(root, bottom()))
+            self.start = self.start_of(root)
         if self._ends_at_first_match:
             self.start = tuple([thread for thread in self.start if thread != END])
 
@@ -61,6 +63,28 @@ class Automaton:
             if self._ends_at_first_match and END in reached:
                 return (END,)
             return tuple(reached) if len(reached) <= 1 else self.merged(reached)
+
+    def after_token(self, state: State, token_id: int, token: bytes) -> State:
+        """Like `after`, for a grammar that may name tokens."""
+        threads = self.after(state, token) if self.is_text(token_id) else ()
+        with limited_work(MAX_STEPS_FOR_A_TOKEN):
+            named = self.past_token(state, token_id)
+            return self.merged([*threads, *named]) if named else threads
+
+    def past_token(self, state: State, token_id: int) -> State:
+        """The threads that follow where the grammar names this very token."""
+        found: State = ()
+        for head, stack in state:
+            if type(head) is OneToken and head.takes(token_id, self.is_text(token_id)):
+                found += self.expand(stack)
+        return found
+
+    def is_text(self, token_id: int) -> bool:
+        return self._vocab is None or token_id not in self._vocab.special_ids
+
+    def start_of(self, node: Node) -> State:
+        """The state before one node of the tree, with nothing after it."""
+        return self.expand(shared(self.stacks, Part, node, self._bottom))
 
     def value_alone(self, value: AnyValue) -> list[Thread]:
         """The threads for a colon and a value, with nothing after them."""

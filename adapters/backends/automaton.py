@@ -23,7 +23,7 @@ class _Parser(Parser):
         return self._vocab.owned(Masker).mask(self._automaton, self._states[-1]).to_bytes()
 
     def accept(self, token_id: int) -> bool:
-        self._states.append(self._automaton.after(self._states[-1], self._vocab.tokens[token_id]))
+        self._states.append(self._automaton.after_token(self._states[-1], token_id, self._vocab[token_id]))
         return bool(self._states[-1])
 
     def can_stop(self) -> bool:

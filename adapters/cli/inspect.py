@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from vocabridge.cli.display import as_text, byte_ranges, labelled, quoted, some, token_entry
-from vocabridge.errors import Error
+from vocabridge.errors import Error, GrammarError
 from vocabridge.prompts import render_chat
+from vocabridge.readers.tool_calls.formats import ARGUMENTS, END_MAYBE, ID, INDEX, MAYBE, NAME
+from vocabridge.tools.templates import format_in
 from vocabridge.vocab.table import TokenTable
 from vocabridge.vocab.vocabulary import Vocabulary
 
@@ -55,6 +57,7 @@ def inspect(table: TokenTable, vocab: Vocabulary) -> dict[str, Any]:
             for token_id, origin in zip(vocab.eos_ids, vocab.eos_origins, strict=True)
         ],
         "prompt": _prompt(table, vocab),
+        "tool_calls": _tool_calls(table),
         "duplicates": [{**as_text(token), "ids": ids} for token, ids in text_ids.items() if len(ids) > 1],
         "special_in_json_string": [
             token_entry(vocab, token_id) for token_id in sorted(vocab.special_ids) if _fits_in_string(vocab[token_id])
@@ -85,6 +88,7 @@ def describe(report: dict[str, Any]) -> Iterator[str]:
             f"end with {some(list(map(labelled, prompt['suffix']))) or 'nothing added'} ({prompt['origin']})"
         ],
         "Chat template": [prompt["template"]],
+        "Tool calls": [report["tool_calls"]],
         "Duplicate groups": [f"{len(duplicates)}: {some(duplicates)}" if duplicates else "none"],
         "Special in strings": [
             f"{len(in_strings)} would fit in a JSON string, and are kept out: {some(in_strings)}"
@@ -125,6 +129,27 @@ def _prompt(table: TokenTable, vocab: Vocabulary) -> dict[str, Any]:
         "template": template,
         "template_doubles_bos": doubles,
     }
+
+
+def _tool_calls(table: TokenTable) -> str:
+    try:
+        found = format_in(table, None, {})[0]
+    except GrammarError as error:
+        return f"none: {ascii(str(error.__cause__))[1:-1]}" if table.templates else "none"
+    calls = found.calls[0]
+    call = calls.opening + calls.call + calls.closing
+    for hole, name in (
+        (NAME, "NAME"),
+        (ID, "ID"),
+        (INDEX, "0"),
+        (ARGUMENTS, "ARGUMENTS"),
+        (MAYBE, "("),
+        (END_MAYBE, ")?"),
+    ):
+        call = call.replace(hole, name)
+    notes = ["arguments in tags" if found.tags else "arguments in JSON"]
+    notes.append("one call" if calls.between is None else "several calls")
+    return f"{quoted(as_text(call.strip().encode()))}, with {' and '.join(notes)}"
 
 
 def _fits_in_string(token: bytes) -> bool:

@@ -1,9 +1,10 @@
 """Compiled grammars, and the cache through which constraints share them."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from vocabridge.decoding.parsers import ParserRunner, SharedWork
-from vocabridge.decoding.runners import AutomatonRunner, Runner
+from vocabridge.decoding.runners import AutomatonRunner, ComposedRunner, Runner
 from vocabridge.decoding.spellable import check_spellable
 from vocabridge.errors import GrammarError, UsageError
 from vocabridge.masks import Mask, Masks
@@ -39,6 +40,8 @@ class CompiledGrammar:
         else:
             raise refusals[0] if len(names) == 1 else GrammarError("; ".join(dict.fromkeys(map(str, refusals))))
         self.backends = names[len(refusals) :]
+        if source.is_composed and source.has_rules:
+            self._first_runner("automaton")  # it cuts the text into its parts, so it must be able to follow them
 
     def new_runner(self, backend: str) -> Runner:
         """A runner for one sequence. Raises `GrammarError` if the backend cannot run the grammar."""
@@ -59,7 +62,7 @@ class CompiledGrammar:
 
     def _compile(self, backend: str) -> Runner:
         if backend == "automaton":
-            return AutomatonRunner(self.source, self.vocab)
+            return (ComposedRunner if self.source.may_name_tokens else AutomatonRunner)(self.source, self.vocab)
         return ParserRunner(SharedWork(self.source, self.vocab, backend))
 
 
@@ -75,9 +78,9 @@ def compile_once(source: Source, vocab: Vocabulary, backend: str | None) -> Comp
     owner = _RECENT_VOCABULARIES.get(vocab, lambda: vocab, BYTES_PER_TOKEN * len(vocab))
 
     def build() -> CompiledGrammar:
-        compiled = CompiledGrammar(source, owner, backend)
+        compiled = CompiledGrammar(replace(source, vocab=owner), owner, backend)
         if compiled.backends[0] in _USUAL_BACKENDS:  # another need not read the grammar as we do
-            check_spellable(source, owner)
+            check_spellable(compiled.source, owner)
         return compiled
 
     return owner.owned(grammar_cache).get((source, backend), build, _bytes_held)

@@ -55,10 +55,15 @@ class Cursor:
         self._last = last, token_id, state, last[3] + 1
         return None
 
+    def entry_at(self, length: int) -> Entry:
+        entry = self._last
+        while entry[3] > length:
+            entry = entry[0]
+        return entry
+
     def truncate(self, length: int) -> None:
         """Go back to just after the first `length` tokens."""
-        while self._last[3] > length:
-            self._last = self._last[0]
+        self._last = self.entry_at(length)
         self._runner.rewind(length)
 
     def fork(self) -> "Cursor":

@@ -38,8 +38,8 @@ class SharedWork:
         self.cache = Cache()
         self.known_masks: dict[Hashable, Mask] = self.cache.table()
         self.known_stops: dict[Hashable, bool] = self.cache.table()
-        # Only Lark can name a special token on purpose. Anywhere else, one in a mask is the backend's mistake.
-        self.matchable = self.masks.used if source.kind == "lark" else self.masks.text
+        # Unless the grammar can name a special token, one in a mask is the backend's mistake.
+        self.matchable = self.masks.used if source.may_name_tokens else self.masks.text
         self._source, self._backend, self._compile = source, backend, BACKENDS[backend]
         self._trails: dict[tuple[Hashable, int], int] = self.cache.table()
         self._numbers = count()
@@ -68,7 +68,7 @@ class SharedWork:
         exact, key = state
         if self.automaton and exact:
             with suppress(GrammarError):  # too costly to follow from here on
-                exact = self.automaton.after(exact, self.vocab.tokens[token_id])
+                exact = self.automaton.after_token(exact, token_id, self.vocab.tokens[token_id])
                 return (exact, self.automaton.loosened(exact)) if exact else None
         return None, self._trails.setdefault((key, token_id), next(self._numbers))
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+from vocabridge.automaton.idling import inert_bytes, is_inert
 from vocabridge.automaton.lexemes import Lexemes
 from vocabridge.automaton.masks import Masker
 from vocabridge.automaton.stacks import END, State
@@ -79,6 +80,25 @@ class AutomatonRunner:
     def fork(self) -> Runner:
         self._sequences += 1
         return self
+
+
+class ComposedRunner(AutomatonRunner):
+    """For a grammar that may name tokens, or have long runs of free text."""
+
+    def __init__(self, source: Source, vocab: Vocabulary) -> None:
+        super().__init__(source, vocab)
+        self._inert: dict[State, bytes] = self._automaton.cache.table()
+        self._special_ids = vocab.special_ids
+
+    def after(self, entry: Entry, token_id: int) -> State:
+        state: State = entry[2]
+        token = self._tokens[token_id]
+        if (inert := self._inert.get(state)) and is_inert(token, inert) and token_id not in self._special_ids:
+            return state
+        following = self._automaton.after_token(state, token_id, token)
+        if len(state) > 1 and following == state and state not in self._inert:
+            self._inert[state] = inert_bytes(self._automaton, state)
+        return following
 
 
 class _Newcomer:

@@ -53,6 +53,10 @@ class Generation(Generic[T]):
             raise self.error
         return self.matcher.result()
 
+    def partial(self) -> Any:
+        """The value so far."""
+        return self.matcher.partial()
+
     def feed(self, token_id: int) -> None:
         if not (self.error or self.matcher.is_finished):
             try:

@@ -52,6 +52,10 @@ class Hook(Generic[T]):
         """The parsed value. Raises the error if the sequence failed, or `GenerationError` if it was cut off."""
         return self.generation.result()
 
+    def partial(self) -> Any:
+        """The value so far."""
+        return self.generation.partial()
+
 
 def shared_filter_error(previous_job: Any, job: Any) -> UsageError | None:
     """Two ExLlama jobs that ran through one filter at once would mix up their tokens."""

@@ -67,6 +67,11 @@ class ConstraintLogitsProcessor(transformers.LogitsProcessor, Generic[T]):  # ty
         restrict(scores, batch.generations)
         return scores
 
+    def partial(self, row: int = 0) -> Any:
+        """A row's value so far, up to the last token that the processor has seen."""
+        generation = self._batch.generations[row] if self._batch else None
+        return generation.partial() if generation else None
+
     def generations(self, output: Any) -> list[Generation[T] | None]:
         """For each sequence that the last `generate` returned, its `result()`, `error` and `text`.
 

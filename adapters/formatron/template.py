@@ -1,5 +1,6 @@
 """A snapshot of a Formatron builder: its KBNF grammar, and the captures of a text that matches it."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,10 @@ from formatron.formatter import FormatterBuilder
 
 from vocabridge.errors import GrammarError
 from vocabridge.formatron import captures, parts
+from vocabridge.readers.source import Source
+from vocabridge.results.cutting import Span
+from vocabridge.results.parsers import Cut, Structured, partial_json
+from vocabridge.tree.limits import MAX_WHITESPACE
 
 
 class JsonField(NonterminalExtractor):  # type: ignore[misc]
@@ -63,6 +68,42 @@ class Template:
             if name:
                 found.setdefault(name, []).append(value)
         return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
+
+    def for_streaming(self) -> "_SoFar":
+        rules = self.kbnf.partition("\n")[2]
+
+        def spec(part: parts.Part | parts.Choice) -> dict[str, Any]:
+            if isinstance(part, parts.Choice):
+                return {"kind": "one_of", "parts": list(map(spec, part.options))}
+            return {"kind": "kbnf", "source": f"start ::= {part.kbnf()};\n{rules}", "max_whitespace": MAX_WHITESPACE}
+
+        whole = {"kind": "sequence", "parts": list(map(spec, self.sequence))}
+        return _SoFar(Source("composition", json.dumps(whole)), self)
+
+
+@dataclass(frozen=True)
+class _SoFar(Structured):
+    """Captures that call none of the user's code: plain data for JSON, and otherwise the text."""
+
+    source: Source
+    template: Template
+
+    def value(self, span: Span, cut: Cut) -> dict[str, Any]:
+        names = self.template.capture_names
+        found: dict[str, list[Any]] = {}
+        for child in span.children:
+            if name := names[child.label]:
+                found.setdefault(name, []).append(_so_far(self.template.sequence[child.label], child, cut))
+        return {name: values if names.count(name) > 1 else values[0] for name, values in found.items()}
+
+
+def _so_far(part: parts.Part | parts.Choice, span: Span, cut: Cut) -> Any:
+    if isinstance(part, parts.Choice) and span.children:
+        return _so_far(part.options[span.children[0].label], span.children[0], cut)
+    text = span.text(cut.data)
+    if isinstance(part, parts.Regex):
+        return part.capture(text, "")
+    return partial_json(text) if isinstance(part, parts.Json) else text
 
 
 def _part(extractor: Any) -> parts.Part | parts.Choice:

@@ -5,6 +5,7 @@ from typing import Any
 
 from vocabridge.errors import Error, UsageError
 from vocabridge.loaders import load_table
+from vocabridge.prompts.conversation import for_template, tool_for_template
 from vocabridge.vocab.table import TokenTable
 
 
@@ -44,12 +45,18 @@ def render_chat(
 ) -> str | list[int]:
     """Text, or IDs from a tokenizer that has no text form for chats."""
     try:
-        if table.render_chat and template is None:
-            return table.render_chat(list(messages), **variables)
+        own = table.render_chat if template is None else None
+        messages = list(map(for_template, messages))
+        if variables.get("tools"):
+            variables["tools"] = [
+                tool_for_template(tool, takes_functions=own is not None) for tool in variables["tools"]
+            ]
+        if own:
+            return own(messages, **variables)
         from vocabridge.prompts.jinja import render
 
         source = _template(table, template, has_tools=variables.get("tools") is not None)
-        return render(source, {**table.template_tokens, "messages": list(messages), **variables})
+        return render(source, {**table.template_tokens, "messages": messages, **variables})
     except Error:
         raise
     except Exception as error:  # a template is a program, and may raise anything

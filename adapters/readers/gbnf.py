@@ -2,6 +2,7 @@
 
 import re
 
+from vocabridge.readers.parts import Parts
 from vocabridge.readers.scanner import RuleReader
 from vocabridge.tree import charsets
 from vocabridge.tree.nodes import ANY, Node, chars, seq
@@ -9,17 +10,22 @@ from vocabridge.tree.nodes import ANY, Node, chars, seq
 _SPACE = re.compile(r"(?:\s+|#[^\r\n]*)*")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
 _END_OF_SEQUENCE = re.compile(r"(?=[|)]|\Z|[A-Za-z0-9_-]+\s*::=)")
+_TOKEN = re.compile(r"(!?)<(?:\[([0-9]{1,9})\]|[^>]*)>")
 _RANGE_DASH = re.compile(r"-(?!\])")
 _CHARACTER = re.compile(r"\\x([0-9a-fA-F]{2})|\\u([0-9a-fA-F]{4})|\\U([0-9a-fA-F]{8})|\\[tnr\\\"\[\]-]|[^\\]")
 _CONTROLS = {"\\t": "\t", "\\n": "\n", "\\r": "\r"}
 
 
-def read_gbnf(text: str) -> Node:
-    return _Gbnf(text).read()
+def read_gbnf(text: str, parts: Parts) -> Node:
+    return _Gbnf(text, parts).read()
 
 
 class _Gbnf(RuleReader):
     language = "GBNF"
+
+    def __init__(self, source: str, parts: Parts) -> None:
+        super().__init__(source)
+        self._parts = parts
 
     def read(self) -> Node:
         while self.take(_SPACE) and self.at < len(self.source):
@@ -47,8 +53,8 @@ class _Gbnf(RuleReader):
             return ANY
         if self.skip("["):
             return self._class()
-        if self.source.startswith(("<", "!<"), self.at):
-            self.fail("only a Lark grammar can name tokens")
+        if token := self.take(_TOKEN):
+            return self._parts.token(int(token[2]) if token[2] else token[0].lstrip("!"), is_negated=bool(token[1]))
         self.expect('"')
         text = []
         while not self.skip('"'):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import TypeVar
 
+from vocabridge.tree.composed import AnyOrder
 from vocabridge.tree.json_nodes import Container, Cost
 from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import (
@@ -114,6 +115,8 @@ def regular_parts(root: Node) -> dict[Node, Node]:
         if isinstance(node, Text | Chars) or (isinstance(node, Lexeme) and not node.mode):
             regexes[node] = node.item if isinstance(node, Lexeme) else node
             depths[node] = atoms[node] = 1
+        elif isinstance(node, AnyOrder):
+            continue
         elif isinstance(node, Seq | Alt | Repeat | Rule) and all(part in regexes for part in node.parts):
             depths[node] = 1 + max((depths[part] for part in node.parts), default=0)
             atoms[node] = 1 + sum(atoms[part] for part in node.parts)

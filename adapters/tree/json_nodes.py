@@ -49,6 +49,9 @@ class Punctuation:
         self.next_key = lexeme(before, ",", space, '"')
 
 
+DEFAULT_PUNCTUATION = Punctuation(None)  # shared, so that what is known of it serves every grammar
+
+
 class Common(Lexeme):
     """A lexeme that most schemas have, such as an integer without bounds."""
 

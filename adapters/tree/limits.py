@@ -11,6 +11,7 @@ W = TypeVar("W", bound="limited_work")
 MAX_SOURCE = 4_000_000  # characters
 MAX_SHORT_SOURCE = 250_000  # for Lark and regexes
 MAX_CHOICES = 50_000
+MAX_TOOLS = 2000
 MAX_JSON_VALUES = 200_000  # in the text of a schema
 MAX_NESTING = 64  # groups in a regex or a rule
 MAX_JSON_NESTING = 127  # objects and arrays in the text of a schema

@@ -7,10 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from vocabridge.errors import GrammarError
-from vocabridge.tree import charsets, spelling
+from vocabridge.tree import charsets, finite, spelling
 from vocabridge.tree.charsets import Ranges
+from vocabridge.tree.composed import AnyOrder, AtMost
 from vocabridge.tree.json_nodes import Array, Object, Punctuation, String
+from vocabridge.tree.node_terms import NodeTerms
 from vocabridge.tree.nodes import (
+    ANY,
     EMPTY,
     NOTHING,
     Alt,
@@ -70,6 +73,11 @@ class Lowering(ABC):
 
     def _lower(self, node: Node) -> Node:
         match node:
+            case AnyOrder():
+                self.substitutes[node] = node.body
+                return self.lower(node.body)
+            case AtMost():
+                return self.leaf(finite.combine(NodeTerms(), [node.content, repeat(ANY, 0, node.most)]))
             case Rule():
                 self._rules.append((Rule(), node))
                 return self._rules[-1][0]

@@ -6,6 +6,7 @@ from typing import Any
 
 from vocabridge.tree import charsets, spelling
 from vocabridge.tree.charsets import Ranges
+from vocabridge.tree.composed import AtMost
 from vocabridge.tree.json_nodes import AnyBut, String
 from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import ANY_TEXT, Alt, Chars, Dfa, Lexeme, Node, Repeat, Seq, Substring, Text
@@ -97,6 +98,8 @@ class NodeTerms(Terms):
             case Substring():
                 self.cache.charge(len(node.text))
                 return self.make(InText, node.text, 0, 0)
+            case AtMost():
+                return self.make(Capped, self.of(node.content), node.most)
             case AnyBut():
                 return self.any_but(node.texts)
             case String():

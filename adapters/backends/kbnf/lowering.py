@@ -8,6 +8,7 @@ from vocabridge.backends.dfa_writer import as_regex, as_rules
 from vocabridge.backends.kbnf.productions import in_blocks
 from vocabridge.errors import GrammarError
 from vocabridge.tree import charsets, finite, spelling
+from vocabridge.tree.composed import Token
 from vocabridge.tree.json_nodes import AnyBut, String
 from vocabridge.tree.lengths import recounted
 from vocabridge.tree.lowering import Lowering
@@ -37,6 +38,8 @@ _WORDS = 6
 
 class KbnfLowering(Lowering):
     def leaf(self, node: Node) -> Node:
+        if isinstance(node, Token):
+            raise GrammarError(f"kbnf knows only text, so it cannot run a grammar that names token {node.ids[0]}")
         if isinstance(node, Lexeme) and isinstance(node.item, Dfa):
             return Lexeme(as_regex(node.item), node.mode)
         return as_rules(node) if isinstance(node, Dfa) else node

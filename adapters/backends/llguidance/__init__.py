@@ -12,7 +12,7 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from vocabridge.backends import NewParser, Parser
 from vocabridge.backends.llguidance.lark_writer import write_lark
 from vocabridge.backends.llguidance.lexing import choose_lexemes
-from vocabridge.backends.llguidance.lowering import LarkLowering
+from vocabridge.backends.llguidance.lowering import ByCharacter, LarkLowering
 from vocabridge.backends.llguidance.user_lark import prepared
 from vocabridge.errors import BackendError, GrammarError
 from vocabridge.readers.json_schema.values import read_schema
@@ -43,7 +43,7 @@ def engine_vocabulary(vocab: Vocabulary) -> LLTokenizer:
 
 
 def compile_grammar(grammar: Source, vocab: Vocabulary) -> NewParser:
-    lark, substitutes = _lark(grammar)
+    lark, substitutes = _lark(grammar, vocab)
     lark = LLMatcher.grammar_from_lark(lark + _NO_FORCING)
     tokenizer = vocab.owned(_without_eos, _TOKENIZER_BYTES_PER_TOKEN)
     start = _with_stack_for(lark, partial(LLMatcher, tokenizer, lark, log_level=0, limits=_LIMITS))
@@ -97,7 +97,7 @@ class _Tokens:
         return self._vocab.spell(text.encode()) or []
 
 
-def _lark(grammar: Source) -> tuple[str, Mapping[Node, Node] | None]:
+def _lark(grammar: Source, vocab: Vocabulary) -> tuple[str, Mapping[Node, Node] | None]:
     """The grammar in Lark, and the nodes that this narrows, if it is written from a tree."""
 
     def write_schema(schema: str) -> str:
@@ -107,9 +107,10 @@ def _lark(grammar: Source) -> tuple[str, Mapping[Node, Node] | None]:
         raise GrammarError("llguidance cannot run a kbnf grammar; use backend='kbnf'")
     with limited_work():
         if grammar.kind == "lark":
-            return prepared(grammar.source, write_schema), None
-        if grammar.has_rules:
-            return write_lark(grammar.tree, *choose_lexemes(grammar.tree)), {}
+            return prepared(grammar.source, write_schema, vocab), None
+        if grammar.has_rules or grammar.is_composed:
+            plain = ByCharacter(grammar.tree)
+            return write_lark(plain.root, *choose_lexemes(plain.root), vocab), plain.substitutes
         lowered = LarkLowering(grammar.tree, is_json=grammar.kind == "json_schema")
         return write_lark(lowered.root), lowered.substitutes
 

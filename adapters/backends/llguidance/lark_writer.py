@@ -2,18 +2,27 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from vocabridge.backends.llguidance.lowering import Both
+from vocabridge.tree.composed import Token
 from vocabridge.tree.lengths import without_empty
 from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import NOTHING, Alt, Chars, Lexeme, Node, Repeat, Text, reachable
 from vocabridge.tree.regex_writer import write_regex
+from vocabridge.vocab.vocabulary import Vocabulary
 
 Parts = Callable[[Node], tuple[Node, ...]]
 
 _MAX_INLINE_RANGES = 8
 
 
-def write_lark(root: Node, lexemes: Mapping[Node, Node] | None = None, parts: Parts = lambda node: node.parts) -> str:
+def write_lark(
+    root: Node,
+    lexemes: Mapping[Node, Node] | None = None,
+    parts: Parts = lambda node: node.parts,
+    vocab: Vocabulary | None = None,
+) -> str:
     """`lexemes` gives the regex for each node that is to be one. By default, those are the leaves."""
 
     def regex_of(node: Node) -> Node | None:
@@ -27,10 +36,24 @@ def write_lark(root: Node, lexemes: Mapping[Node, Node] | None = None, parts: Pa
     lines = ["start: r0"]
     for node, name in rules.items():
         spend(10)  # for what llguidance does with each rule
-        regex = regex_of(node)
-        body = terminals.lexeme(regex) if regex else _joined(node, [rules[part] for part in parts(node)])
+        if isinstance(node, Token) and vocab:
+            body = write_token(node, vocab)
+        elif regex := regex_of(node):
+            body = terminals.lexeme(regex)
+        else:
+            body = _joined(node, [rules[part] for part in parts(node)])
         lines.append(f"{name}: {body}")
     return "\n".join([*lines, *terminals.lines()])
+
+
+def write_token(node: Token, vocab: Vocabulary) -> str:
+    if not node.is_negated:
+        return f"<[{','.join(map(str, node.ids))}]>"
+    spend(vocab.size // 100)
+    allowed = vocab.is_text.copy()
+    allowed[list(node.ids)] = False
+    bounds = np.flatnonzero(np.diff(allowed, prepend=False, append=False)).reshape(-1, 2)
+    return f"<[{','.join(f'{first}-{end - 1}' for first, end in bounds.tolist())}]>"
 
 
 class _Terminals:

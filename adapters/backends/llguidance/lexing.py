@@ -7,16 +7,19 @@ then taken apart.
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import count
 
 from vocabridge.backends.llguidance.lark_writer import Parts
 from vocabridge.backends.positions import Positions
 from vocabridge.tree.analysis import regular_parts
+from vocabridge.tree.composed import Token
 from vocabridge.tree.lengths import without_empty
 from vocabridge.tree.node_terms import NodeTerms
-from vocabridge.tree.nodes import Chars, Node, Repeat, Rule, Text, optional, reachable, rebuilt, repeat
+from vocabridge.tree.nodes import EMPTY, Chars, Node, Repeat, Rule, Text, optional, reachable, rebuilt, repeat
 from vocabridge.tree.terms import Term
 
 _MAX_EXACT_COUNT = 8
+_MAX_ATTEMPTS = 6
 
 _State = frozenset[tuple[int, Term]]  # what is left of each lexeme that the lexer may be in, by its index
 
@@ -24,14 +27,24 @@ _State = frozenset[tuple[int, Term]]  # what is left of each lexeme that the lex
 def choose_lexemes(root: Node) -> tuple[dict[Node, Node], Parts]:
     """The regex for each node that is to be a lexeme, and the parts of every other node."""
     regular, parts, terms = regular_parts(root), cache(_parts), NodeTerms()
-    while True:
+    split: set[Node] = set()
+    for attempt in count():
         nodes = reachable([root], lambda node: () if node in regular else parts(node))
         lexemes = {node: regular[node] for node in nodes if node in regular}
         if root in lexemes or not (greedy := _too_greedy(terms, nodes, lexemes, parts)):
-            return lexemes, parts
+            break
+        if attempt >= _MAX_ATTEMPTS:  # one level at a time would take too long, so go right down to characters
+            greedy = set(reachable(greedy, lambda node: [part for part in parts(node) if not _is_character(part)]))
+        split |= greedy
         for node in greedy:
-            del regular[node]
-            regular.update((part, part) for part in parts(node) if isinstance(node, Text))
+            regular.pop(node, None)
+            # `regular_parts` looks inside neither a text nor a lexeme.
+            regular.update({part: part for part in parts(node) if part not in regular and part not in split})
+    return lexemes, parts
+
+
+def _is_character(node: Node) -> bool:
+    return isinstance(node, Chars) or (isinstance(node, Text) and len(node.text) <= 1)
 
 
 def _parts(node: Node) -> tuple[Node, ...]:
@@ -73,7 +86,10 @@ def _followers(nodes: list[Node], lexemes: dict[Node, Node], parts: Parts) -> li
         skeleton[node].body = stand_in if regex.shortest else optional(stand_in)
     for node in nodes:
         if node not in lexemes:
-            skeleton[node].body = rebuilt(node, [skeleton[part] for part in parts(node)])
+            # Passing over a token lets more lexemes follow each other, which errs on the safe side.
+            skeleton[node].body = (
+                EMPTY if isinstance(node, Token) else rebuilt(node, [skeleton[part] for part in parts(node)])
+            )
     positions = Positions(skeleton[nodes[0]])
     indices = {position: index for index, _, (position,) in positions.by_character}
     after = {index: [indices[each] for each in positions.after(found)] for index, _, found in positions.by_character}

@@ -1,10 +1,12 @@
 """JSON for llguidance, whose lexer never backs up. So each string and number is one lexeme, wherever it stands."""
 
 from vocabridge.backends.dfa_writer import as_regex, as_rules
+from vocabridge.tree import finite
 from vocabridge.tree.analysis import bottom_up
 from vocabridge.tree.json_nodes import AnyBut, String
 from vocabridge.tree.lengths import recounted
 from vocabridge.tree.lowering import Lowering
+from vocabridge.tree.node_terms import NodeTerms
 from vocabridge.tree.nodes import (
     ANY,
     ANY_TEXT,
@@ -64,6 +66,24 @@ class LarkLowering(Lowering):
         if counted := recounted(content, 0, node.most):
             return lexeme(quoted(counted))
         return Lexeme(Both(quoted(content), quoted(repeat(ANY, 0, node.most))))
+
+
+class ByCharacter(Lowering):
+    """For JSON beside other text, which a lexeme might swallow. The lexemes are chosen afterwards."""
+
+    def leaf(self, node: Node) -> Node:
+        if isinstance(node, Lexeme) and node.mode:
+            node = finite.combine(NodeTerms(), [node])
+        return as_rules(node) if isinstance(node, Dfa) else node.item if isinstance(node, Lexeme) else node
+
+    def string(self, node: String) -> Node:
+        content = node.content
+        if node.most is not None or isinstance(content, AnyBut):
+            counted = None if isinstance(content, AnyBut) else recounted(content, 0, node.most)
+            content = counted or finite.combine(NodeTerms(), [content, repeat(ANY, 0, node.most)])
+        if isinstance(content, Dfa):
+            return seq('"', as_rules(content, lambda ranges: self.spelled(ranges, node.any_escape)), '"')
+        return seq('"', self.spelled_regex(content, node.any_escape), '"')
 
 
 def _is_string(node: Node) -> bool:

@@ -8,7 +8,8 @@ from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.vllm.answers import answer_in
 from vocabridge.errors import GenerationError, GrammarError, UsageError
 from vocabridge.grammar import Grammar, T
-from vocabridge.matcher import parse_result
+from vocabridge.readers.source import Source
+from vocabridge.results.parsers import parsing
 from vocabridge.vocab.errors import require
 
 SCHEDULER = "vocabridge.engines.vllm.scheduler.Scheduler"
@@ -50,7 +51,9 @@ class ConstrainedRequest(Generic[T]):
         if completion.finish_reason != "stop" or isinstance(stop_reason, str):
             reason = f"finish_reason={completion.finish_reason!r}, {stop_reason=}"
             raise GenerationError(f"the request ended with {reason} after {text[-80:]!r}")
-        return parse_result(self.grammar.parse, answer_in(text, self.grammar, self.start_after, self.leading_space))
+        answer = answer_in(text, self.grammar, self.start_after, self.leading_space)
+        with parsing():
+            return self.grammar.parse(answer)
 
     def to_json(self) -> str:
         grammar = {name: getattr(self.grammar, name) for name in ("kind", "source", "max_whitespace")}
@@ -65,6 +68,6 @@ class ConstrainedRequest(Generic[T]):
             raise GrammarError(f"the {ARGUMENT!r} argument is not a request in JSON: {error!r}") from error
 
     def _decoding(self) -> dict[str, bool]:
-        # A marker, or a token that a Lark grammar names, may be a special one.
-        shown = self.start_after is not None or self.grammar.kind == "lark"
+        # A marker, or a token that the grammar names, may be a special one.
+        shown = self.start_after is not None or Source(self.grammar.kind, "").may_name_tokens
         return {"skip_special_tokens": False, "spaces_between_special_tokens": False} if shown else {}

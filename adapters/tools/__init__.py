@@ -1,0 +1,1 @@
+"""Tool calls in a model's own format, which is worked out from its chat template."""

@@ -1,6 +1,7 @@
 """Every task, each in an environment that it sets up itself. `scripts/run.py` starts them."""
 
 import shutil
+import sys
 
 import nox
 
@@ -24,10 +25,10 @@ def tools(*groups):
 
 
 def install_everything(session):
-    """Every engine but vLLM. The ExLlamas compile nothing until they are imported, which the tests forestall."""
+    """Every engine but the servers. The ExLlamas compile nothing until they are imported, which the tests forestall."""
     session.env["CMAKE_ARGS"] = "-DLLAVA_BUILD=OFF"  # llama.cpp's multimodal part takes minutes more to build
-    extras = "tokenizers,sentencepiece,mistral,chat,transformers,exllamav2,exllamav3,llamacpp,formatron"
-    install(session, extras, *tools("test", "lint"))
+    extras = "tokenizers,sentencepiece,mistral,chat,transformers,exllamav2,exllamav3,llamacpp,mlx,rwkv,formatron"
+    install(session, extras, *["mlx[cpu]"] * (sys.platform == "linux"), *tools("test", "lint"))
 
 
 def install_vllm(session):
@@ -36,7 +37,7 @@ def install_vllm(session):
     listing = "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')"
     requirements = session.run("python", "-c", listing, silent=True).splitlines()
     needed = [line for line in requirements if not line.startswith(GPU_ONLY) and "extra ==" not in line]
-    install(session, "mistral,chat,formatron", "triton==3.9.0", *needed, *tools("test"))
+    install(session, "mistral,chat,formatron", "triton==3.9.0", "fastokens", *needed, *tools("test"))
 
 
 @nox.session(default=False)
@@ -65,9 +66,10 @@ def core(session):
 
 @nox.session(tags=["test"])
 def vllm(session):
-    """vLLM pins an older llguidance, so the backends are tested here again."""
+    """vLLM pins an older llguidance, so the backends are tested here again. SGLang's classes need much the same."""
     install_vllm(session)
     session.run("pytest", "tests/vllm", "tests/adapters/backends", *session.posargs)
+    session.run("pytest", "tests/sglang", *session.posargs)
 
 
 @nox.session(default=False)
@@ -75,6 +77,7 @@ def bench(session):
     """Arguments: a script in scripts/bench, then its own."""
     install_everything(session)
     session.install(TORCH, *tools("bench"))
+    session.install("--no-deps", "guidance", "guidance-stitch")  # it pins an llguidance that is too old for us
     script, *arguments = session.posargs or ["decoding", "--help"]
     session.run("python", f"scripts/bench/{script}.py", *arguments, env={"OMP_NUM_THREADS": "1"})
 
@@ -82,4 +85,5 @@ def bench(session):
 @nox.session(default=False, name="bench-vllm")
 def bench_vllm(session):
     install_vllm(session)
-    session.run("python", "scripts/bench/vllm_steps.py", *session.posargs)
+    for script in "vllm_steps", "sglang_steps":
+        session.run("python", f"scripts/bench/{script}.py", *session.posargs)

@@ -52,12 +52,17 @@ class Constraint(Generic[T]):
         return type(self), (self.grammar, self.vocab, self._compiled.named_backend, self.leading_space)
 
     def matcher(
-        self, stop_ids: TokenIds = (), start_after: StartAfter = None, prompt: Sequence[int] = ()
+        self,
+        stop_ids: TokenIds = (),
+        start_after: StartAfter = None,
+        prompt: Sequence[int] = (),
+        finish_within: int | None = None,
     ) -> Matcher[T]:
         """A matcher for one sequence.
 
         `stop_ids` are more EOS tokens, for this matcher alone. With `start_after`, a token ID, a text such as
         `</think>` or a list of them, generation is free until a marker, unless the token IDs in `prompt` end with it.
+        With `finish_within`, the text is complete within so many tokens, EOS included.
         """
         vocab = self._compiled.vocab
         stop_ids = as_ids(stop_ids, "stop_ids")
@@ -66,7 +71,7 @@ class Constraint(Generic[T]):
         markers = Markers() if start_after is None else Markers.read(start_after, vocab)
         at_gate = self._start_at_gate(markers, prompt)
         gate = None if at_gate is None else (gate_for(vocab, markers), at_gate)
-        return Matcher(self._compiled, self.grammar.parse, stop_ids, gate)
+        return Matcher(self._compiled, self.grammar.parse, stop_ids, gate, prompt, finish_within)
 
     def _start_at_gate(self, markers: Markers, prompt: Sequence[int]) -> GateState | None:
         has_markers = bool(markers.texts or markers.tokens)

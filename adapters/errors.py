@@ -45,3 +45,8 @@ class TokenRejected(Error, ValueError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.token_id, self.token_bytes, self.position, self.reason)
+
+
+def incomplete(details: str) -> str:
+    """The message for a text that was cut off."""
+    return f"the text is incomplete {details}; allow more tokens, or pass finish_within to have it end in time"

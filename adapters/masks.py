@@ -135,3 +135,7 @@ def both(first: bytes, second: bytes) -> bytes:
 
 def either(first: bytes, second: bytes) -> bytes:
     return (np.frombuffer(first, _INT32) | np.frombuffer(second, _INT32)).tobytes()
+
+
+def without(first: bytes, second: bytes) -> bytes:
+    return (np.frombuffer(first, _INT32) & ~np.frombuffer(second, _INT32)).tobytes()

@@ -1,18 +1,21 @@
 """One sequence's progress through a constraint."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from typing import Any, Generic, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vocabridge.decoding.budget import Budget
 from vocabridge.decoding.compiled import CompiledGrammar
 from vocabridge.decoding.cursor import Cursor
 from vocabridge.decoding.forcing import forced_tokens
 from vocabridge.decoding.gates import Gate, GateState
 from vocabridge.decoding.runners import Entry, tokens_since
-from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError
+from vocabridge.drafts.drafter import Drafter
+from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError, incomplete
 from vocabridge.grammar import T
 from vocabridge.masks import Mask
 from vocabridge.results.parsers import Structured, parsing
@@ -37,6 +40,8 @@ class Matcher(Generic[T]):
         parse: Callable[[str], T],
         stop_ids: tuple[int, ...],
         gate: tuple[Gate, GateState] | None,
+        prompt: Sequence[int] = (),
+        finish_within: int | None = None,
     ) -> None:
         self.vocab = compiled.vocab
         self._stop_ids = tuple(token_id for token_id in stop_ids if token_id not in self.vocab.eos_ids)
@@ -56,6 +61,9 @@ class Matcher(Generic[T]):
         self._finished_at: int | None = None
         self._text_tokens = 0  # once it is finished: those in the cursor, without an EOS that the grammar named
         self._transcript: tuple[Transcript, Entry] | None = None  # with the last token that it has seen
+        self._budget = None if finish_within is None else Budget(finish_within, compiled, self._cursor, gate)
+        self._prompt = prompt
+        self._drafter: Drafter | None = None
 
     def __repr__(self) -> str:
         status = "finished" if self.is_finished else "complete" if self.can_stop else "incomplete"
@@ -84,6 +92,11 @@ class Matcher(Generic[T]):
         return self._finished_at is not None
 
     @property
+    def was_shortened(self) -> bool:
+        """Whether `finish_within` banned any token so far, and so may have changed the text."""
+        return self._budget is not None and self._budget.has_narrowed(self._position)
+
+    @property
     def text(self) -> str:
         """The constrained text so far. A character whose bytes are incomplete shows as U+FFFD."""
         ids = self._cursor.tokens[: self._text_length]
@@ -104,7 +117,7 @@ class Matcher(Generic[T]):
 
     def check_complete(self) -> None:
         if not self.can_stop:
-            raise GenerationError(f"the text is incomplete after {self._position} tokens: {self.text[-80:]!r}")
+            raise GenerationError(incomplete(f"after {self._position} tokens: {self.text[-80:]!r}"))
 
     def mask(self) -> NDArray[np.int32]:
         """The tokens that may come next: bit `i & 31` of word `i >> 5`. The array is the caller's to keep.
@@ -140,6 +153,8 @@ class Matcher(Generic[T]):
             self._bans[self._position] = self._bans.get(self._position, frozenset()) | {token_id}
             self._rewind(self._position)
             raise self._rejection(token_id, str(error)) from error
+        if self._budget:
+            self._budget.accepted(self._position, token_id)
         self._position += 1
         self._mask = None
 
@@ -175,6 +190,7 @@ class Matcher(Generic[T]):
         fork = object.__new__(type(self))
         fork.__dict__ = self.__dict__.copy()
         fork._cursor, fork._bans = self._cursor.fork(), self._bans.copy()
+        fork._budget, fork._drafter = self._budget and copy(self._budget), self._drafter and copy(self._drafter)
         return fork
 
     __copy__ = fork
@@ -182,6 +198,22 @@ class Matcher(Generic[T]):
     def forced_tokens(self) -> list[int]:
         """Tokens for text that must come next, which an engine can append without sampling. Changes nothing."""
         return [] if self._opened_at is None else forced_tokens(self)
+
+    def draft(self, limit: int) -> list[int]:
+        """Up to `limit` likely next tokens that the grammar allows, for the model to verify. Changes nothing."""
+        if type(limit) is not int or limit < 0:
+            raise UsageError(f"limit must be an int of 0 or more, not {limit!r}")
+        if self.is_finished:
+            return []
+        self._drafter = self._drafter or Drafter(self.vocab, self._prompt)
+        is_before_marker = self._opened_at is None and isinstance(self._at_gate[1], bytes)
+        ids = [] if is_before_marker else self._drafter.draft(self._cursor, limit)
+        if ids is None:
+            ids = self.forced_tokens()[:limit]
+        try:
+            return ids[: self.validate(ids)]
+        except BackendError:
+            return []  # the ordinary path reports it
 
     def _caught_up(self) -> Transcript:
         transcript, seen = self._transcript or (Transcript.empty(self._compiled.source, self._parse), None)
@@ -203,6 +235,9 @@ class Matcher(Generic[T]):
             mask = self._gate.mask(self._compiled, self._at_gate[1])
         else:
             mask = self._cursor.mask()
+        if self._budget and self._finished_at is None:
+            at_gate = (self._gate, self._at_gate[1]) if self._gate and self._opened_at is None else None
+            mask = self._budget.narrowed(mask, self._position, self._cursor, at_gate)
         if self._stop_ids:
             mask = self._masks.edited(mask, self._stop_ids, self.can_stop)
         if self._position in self._bans:
@@ -238,6 +273,8 @@ class Matcher(Generic[T]):
             self._cursor.truncate(0)
         else:
             self._cursor.truncate(self._carried + position - self._opened_at)
+        if self._budget:
+            self._budget.rewind(position)
         if self._bans:  # later ones belong to text that is now gone
             self._bans = {at: banned for at, banned in self._bans.items() if at <= position}
 
@@ -254,6 +291,8 @@ class Matcher(Generic[T]):
             return "special tokens are not text"
         if token_id in self._bans.get(self._position, ()):
             return "the backend failed on it here"
+        if self._budget and self._opened_at is not None and self._cursor.mask().allows(token_id):
+            return f"the text could not then finish within {self._budget.limit} tokens"
         return "the grammar does not allow it here"
 
     def _rejection(self, token_id: int, reason: str) -> TokenRejected:

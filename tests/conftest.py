@@ -2,8 +2,8 @@ import pytest
 from gguf_models import convert
 from models import SMOLLM2, model_folder
 
-# vLLM's pins conflict with the other engines', so its tests run only where they are named: in its own environment.
-collect_ignore = ["vllm"]
+# The servers' pins conflict with the other engines', so their tests run only where they are named.
+collect_ignore = ["vllm", "sglang"]
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,14 @@
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
+from examples import examples_in
+from matrix import sentencepiece
+from models import SMOLLM2, model_folder
+from tokenizer_files import llama3_folder
 
 pytestmark = pytest.mark.slow
 
@@ -89,14 +94,48 @@ def test_an_installed_copy_runs_a_constraint(repository, python, tmp_path, route
     (metadata / "entry_points.txt").write_text(ENTRY_POINTS)
     assert run(python, "-c", PROGRAM, cwd=tmp_path).split() == ["aa"] * 4
 
+    # The example needs torch, which takes minutes to install, so it borrows that from this environment.
+    [packages] = tmp_path.glob("env/**/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    check = "\nimport vocabridge, sys; assert vocabridge.__file__.startswith(sys.prefix)"
+    assert "Valencia" in run(python, "-c", examples_in("README.md")[0] + check, cwd=tmp_path)
 
-def test_the_tokenizers_extra_brings_a_release_that_works(repository, python, tmp_path):
-    load = [python, "-c", "import vocabridge as vb; print(vb.load_vocabulary('gpt2').eos_ids)"]
-    run(python, "-m", "pip", "install", str(repository), "tokenizers>=1", "huggingface-hub", cwd=tmp_path)
-    with pytest.raises(AssertionError, match=r"MissingExtra.*vocabridge\[tokenizers\]"):
-        run(*load, cwd=tmp_path)
-    run(python, "-m", "pip", "install", f"{repository}[tokenizers]", cwd=tmp_path)
-    assert run(*load, cwd=tmp_path).strip() == "(50256,)"
+
+SUMMARY = """
+import hashlib, sys, tokenizers, vocabridge as vb
+def summary(source):
+    vocab = vb.load_vocabulary(source, eos_ids=0)
+    ids = vb.encode_prompt(source, "Hello,  wörld 12345\\n猫</s> it's")
+    digest = hashlib.sha256(repr(vocab.tokens).encode()).hexdigest()
+    print(digest, sorted(vocab.special_ids), vocab.drops_leading_space, ids)
+for path in sys.argv[1:]:
+    summary(path)
+    if tokenizers.__version__.startswith("1."):
+        live = tokenizers.Tokenizer.from_file(path)
+        live.save(path + ".new.json")
+        summary(live)
+        summary(live.compile())
+"""
+
+
+def test_tokenizers_1_and_its_files_give_what_earlier_releases_do(repository, python, tmp_path):
+    mistral = sentencepiece(tmp_path)
+    mistral.add_bos_token = True
+    mistral.backend_tokenizer.save(str(tmp_path / "mistral.json"))
+    folders = {"llama3": llama3_folder(), "smollm2": model_folder(SMOLLM2), "t5": model_folder("google/flan-t5-small")}
+    for name, folder in folders.items():
+        shutil.copy(folder / "tokenizer.json", tmp_path / f"{name}.json")
+    names = [f"{name}.json" for name in ("mistral", *folders)]
+    run(python, "-m", "pip", "install", f"{repository}[tokenizers]", "tokenizers>=1", cwd=tmp_path)
+
+    expected = run(sys.executable, "-c", SUMMARY, *names, cwd=tmp_path).splitlines()
+    assert run(python, "-c", SUMMARY, *names, cwd=tmp_path).splitlines() == [
+        line for line in expected for _ in range(3)
+    ]
+    assert (
+        run(sys.executable, "-c", SUMMARY, *(f"{name}.new.json" for name in names), cwd=tmp_path).splitlines()
+        == expected
+    )
 
 
 def test_importing_loads_nothing_optional(tmp_path):

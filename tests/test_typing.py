@@ -30,6 +30,8 @@ assert_type(exllamav3.ConstraintFilter(constraint, None).result(), list[Pet])
 assert_type(llamacpp.ConstraintLogitsProcessor(constraint).result(), list[Pet])
 assert_type(llamacpp.generate(None, constraint, "").result(), list[Pet])
 assert_type(vllm.ConstrainedRequest(grammar).result(None), list[Pet])
+assert_type(llamacpp.generate(None, Pet, "").result(), Pet)
+assert_type(transformers.generate(None, None, Pet, "").result(), Pet)
 for generation in transformers.ConstraintLogitsProcessor(constraint).generations(None):
     assert generation
     assert_type(generation.result(), list[Pet])

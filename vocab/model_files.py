@@ -16,6 +16,7 @@ LFS_POINTER = "version https://git-lfs"
 LFS_ADVICE = "is a Git LFS pointer, not the file itself; run `git lfs pull`"
 
 _HUB_TIMEOUT = 5  # seconds
+_USUAL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")  # any of which shows where the cache is
 
 
 def read_text(path: Path) -> str:
@@ -44,7 +45,13 @@ def stamp(path: Path) -> object:
     companions = (file for pattern in ("*.json", "*.jinja", "merges.txt") for file in folder.glob(pattern))
     files = [*folder.glob("*"), *folder.glob("*/*.jinja")] if path.is_dir() else [path, *companions]
     stats = {file: file.stat() for file in files if file.is_file()}
-    return frozenset((file, stat.st_mtime_ns, stat.st_size) for file, stat in stats.items())
+    return frozenset(files), frozenset((file, stat.st_mtime_ns, stat.st_size) for file, stat in stats.items())
+
+
+def _existing(path: Path) -> Path | None:
+    if path.is_symlink() and not path.exists():
+        raise VocabularyError(f"{path} is a link to a file that is gone, as in a damaged cache; download it again")
+    return path if path.is_file() else None
 
 
 @dataclass(frozen=True)
@@ -55,8 +62,7 @@ class ModelFiles:
 
     def find(self, name: str) -> Path | None:
         """The file, or None if the model has none that can be reached."""
-        path = Path(self.location, name)
-        return path if path.is_file() else None
+        return _existing(Path(self.location, name))
 
     def names(self) -> list[str]:
         return sorted(path.name for path in Path(self.location).iterdir())
@@ -88,7 +94,9 @@ class HubFiles(ModelFiles):
                     return Path(cached) if isinstance(cached, str) else None  # else known not to exist
                 return Path(hub.hf_hub_download(self.location, name, local_files_only=not self._online, **options))
             except hub.errors.EntryNotFoundError:
-                return None
+                cached = (hub.try_to_load_from_cache(self.location, each, **options) for each in _USUAL_FILES)
+                neighbour = next((each for each in cached if isinstance(each, str)), None)
+                return _existing(Path(neighbour).parent / name) if neighbour else None
             except (hub.errors.RepositoryNotFoundError, hub.errors.HFValidationError):
                 if self.already_loaded:
                     return None

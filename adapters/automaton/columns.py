@@ -49,6 +49,7 @@ class Columns:
 
         self.ids = np.array(ids, np.intp)[order]
         self.everything: ByColumn = ((0, (1 << len(tokens)) - 1),)
+        self.unfinished_tokens = _as_int(np.isin(order, list(endings)))
         self._lexemes = lexemes
         self._alphabet = np.flatnonzero(is_present[: charsets.LAST + 1])
         self._codes: list[int] = self._alphabet.tolist()
@@ -62,8 +63,11 @@ class Columns:
         self._in_set: dict[CharSet, list[int]] = self._cache.table()
         self._between: dict[tuple[int, ...], list[int]] = self._cache.table()
 
-    def run(self, term: Term, starts: ByColumn) -> tuple[int, ByColumn]:
-        """The tokens that end within the term or with it, and where others can leave it."""
+    def run(self, term: Term, starts: ByColumn, by_rest: dict[Term, int] | None = None) -> tuple[int, ByColumn]:
+        """The tokens that end within the term or with it, and where others can leave it.
+
+        A `by_rest` gets the first of these again, by the term that each leaves.
+        """
         entering, edges = dict(starts), self._lexemes.edges
         moves: dict[Term, list[tuple[list[int], Term]]] = {DONE: []}
         active: dict[Term, int] = {}
@@ -89,6 +93,8 @@ class Columns:
                     leaving |= tokens & longer
             if alive > longer:
                 ended |= alive ^ alive & longer
+                for state, tokens in reached.items() if by_rest is not None else ():
+                    by_rest[state] |= tokens ^ tokens & longer  # type: ignore[index]
             if leaving:
                 exits.append((column + 1, leaving))
             if len(active := reached) > _BUSY:

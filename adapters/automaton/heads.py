@@ -66,7 +66,10 @@ class Words(NamedTuple):
         return threads
 
     def first_bytes(self, lexemes: Lexemes) -> int:
-        return sum({1 << word[len(self.written)] for word in self._longer_than(self.written)})
+        return sum({1 << word[len(self.written)] for word in self.going_on()})
+
+    def going_on(self) -> list[bytes]:
+        return self._longer_than(self.written)
 
     def _longer_than(self, start: bytes) -> list[bytes]:
         """The allowed words that begin with a text, and go on."""
@@ -81,7 +84,7 @@ class Words(NamedTuple):
         """The words that a token may go on with. Of those that no token can tell apart, one will do."""
         if not self.written and self.listed.first_bytes.isdisjoint(tokens.first_bytes):
             return []
-        words = self._longer_than(self.written)
+        words = self.going_on()
         if len(words) <= _MANY_WORDS:
             return words
         found, index = [], 0

@@ -53,7 +53,7 @@ class Masker:
             if found.collect(self.index.all, state) and END in state:
                 found.pieces.append(self._eos)
         pieces = frozenset(found.pieces)
-        mask = self._joined.get(pieces) or self._join(pieces)
+        mask = self._joined.get(pieces) or self.joined(pieces)
         if len(found.ids) > _MAX_MORE and len(set(found.ids)) > _MAX_MORE:
             mask = self._masks.mask(with_tokens(mask.bitmap.packed, found.ids))
         elif found.ids:
@@ -79,7 +79,9 @@ class Masker:
         banned += [i for i in doubtful if mask.allows(i) and not found.automaton.after(state, self._tokens[i])]
         return self._masks.edited(mask, tuple(banned), allowed=False) if banned else mask
 
-    def _join(self, pieces: frozenset[Piece]) -> Mask:
+    def joined(self, pieces: frozenset[Piece]) -> Mask:
+        if known := self._joined.get(pieces):
+            return known
         words = np.frombuffer(self._masks.nothing, np.int32).copy()
         for piece in pieces:
             if piece.packed:

@@ -71,6 +71,8 @@ class Opener:
     def _after(self, separator: Node, value: Node) -> Openings:
         """A separator and a lexeme that most grammars have become one, which saves a step in every mask."""
         before = self._lexemes.of(separator)
+        if before is DONE:  # no whitespace is allowed, and a thread that is done would stand for the end
+            return self._openings(value)
         found: list[Opening] = []
         for head, frames in self._openings(value)[0]:
             if isinstance(head, CharSet) or head in self._common:

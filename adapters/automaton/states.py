@@ -41,7 +41,7 @@ class Automaton:
         self._ends_at_first_match = source.ends_at_first_match and not may_go_on
         self._vocab = source.vocab
         self._bottom = bottom()
-        root = source.tree
+        self.root = root = source.tree
         with limited_work():
             if source.has_rules:
                 substitutes = {**substitutes_for_rules(root), **substitutes}

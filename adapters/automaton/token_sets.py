@@ -50,6 +50,7 @@ class Piece:
 
 class TokenSet(ABC):
     first_bytes = frozenset(range(256))  # that its texts may begin with
+    starts: ByColumn = ()  # the same tokens as bits, if those are known
 
     def __init__(self, index: "TokenIndex") -> None:
         self._index = index
@@ -101,14 +102,14 @@ class Bits(TokenSet):
 
     def __init__(self, index: "TokenIndex", starts: ByColumn) -> None:
         super().__init__(index)
-        self._starts = starts
+        self.starts = starts
 
     def _split(self, term: Term) -> Split:
-        return self._index.run(term, self._starts)
+        return self._index.run(term, self.starts)
 
     @cached_property
     def listing(self) -> "Listed":
-        texts = self._index.texts_of(self._starts)
+        texts = self._index.texts_of(self.starts)
         self._index.cache.charge(_ENTRY_BYTES * len(texts))
         return Listed(self._index, texts)
 
@@ -120,7 +121,6 @@ class Listed(TokenSet):
         super().__init__(index)
         self.ids_by_text = ids_by_text
         self._sorted = sorted(ids_by_text)
-        self.starts: ByColumn = ()  # the same tails as bits, if those are known
         self.first_bytes = frozenset([text[0] for text in ids_by_text])
 
     def _split(self, term: Term) -> Split:
@@ -175,9 +175,10 @@ class AllTokens(Listed):
     def __init__(self, index: "TokenIndex", ids_by_text: dict[bytes, Ids]) -> None:
         super().__init__(index, ids_by_text)
         self.by_term, self.by_word = index.cache.table(), index.cache.table()
+        self.starts = index.columns.everything
 
     def _split(self, term: Term) -> Split:
-        return self._index.run(term, self._index.columns.everything)
+        return self._index.run(term, self.starts)
 
 
 class TokenIndex:
@@ -191,12 +192,12 @@ class TokenIndex:
         self._tokens = list(compress(vocab.tokens, vocab.is_text.tolist()))
         self._pieces: dict[Hashable, Piece] = self.cache.table()
         self._sets: dict[Hashable, Any] = self.cache.table()
-        self.all = AllTokens(self, _ids_by_text(self._tokens, self._ids))
         self.columns = Columns(self._tokens, self._ids, vocab.size, self.lexemes)
+        self.all = AllTokens(self, _ids_by_text(self._tokens, self._ids))
 
     def run(self, term: Term, starts: ByColumn) -> Split:
         ended, exits = self.columns.run(term, starts) if self._tokens else (0, ())
-        return self._piece_of_bits(ended) if ended else None, self._tails(exits) if exits else None
+        return self.piece_of_bits(ended) if ended else None, self._tails(exits) if exits else None
 
     def piece(self, ids: Iterable[int]) -> Piece | None:
         if not (key := tuple(sorted(set(ids)))):
@@ -225,7 +226,7 @@ class TokenIndex:
                 found[text[column:].encode(errors="surrogateescape")] += (token_id,)
         return dict(found)
 
-    def _piece_of_bits(self, tokens: int) -> Piece | None:
+    def piece_of_bits(self, tokens: int) -> Piece:
         found = self._pieces.get(tokens)
         if found is None:
             spend(200)

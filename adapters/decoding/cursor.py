@@ -3,7 +3,7 @@
 from copy import copy
 
 from vocabridge.decoding.compiled import CompiledGrammar
-from vocabridge.decoding.runners import Entry, tokens_since
+from vocabridge.decoding.runners import Entry, Exact, tokens_since
 from vocabridge.errors import BackendError, GrammarError
 from vocabridge.masks import Mask
 
@@ -41,6 +41,9 @@ class Cursor:
         except _GIVING_UP as error:
             self._change_backend(error)
             return self.can_stop()
+
+    def exact(self, entry: Entry | None = None) -> Exact:
+        return self._runner.exact(entry or self._last)
 
     def push(self, token_id: int) -> None:
         """Move past a token from the mask, or raise `BackendError` and stay."""

@@ -61,12 +61,29 @@ class Gate:
         key: Hashable = (self, state) if isinstance(state, bytes) else state[:2]
         mask = compiled.gate_masks.get(key)
         if mask is None:
-            packed = self._before(compiled, state) if isinstance(state, bytes) else self._in_padding(compiled, state)
-            mask = compiled.gate_masks[key] = compiled.masks.mask(packed)
+            taken, remainders = self.taken(compiled, state)
+            possible = taken if isinstance(state, bytes) else either(Cursor(compiled).mask().to_bytes(), taken)
+            mask = compiled.gate_masks[key] = compiled.masks.mask(remainders.keep_fitting(possible, compiled))
         return mask
 
-    def _before(self, compiled: CompiledGrammar, tail: bytes) -> bytes:
-        """Any token but an EOS, unless it runs past a marker into what the grammar refuses."""
+    def taken(self, compiled: CompiledGrammar, state: GateState) -> tuple[bytes, Remainders]:
+        """The tokens that the gate takes all or some of, and what it leaves of them."""
+        return self._before(compiled, state) if isinstance(state, bytes) else self._in_padding(compiled, state)
+
+    def way_through(self, state: GateState, text: bytes) -> list[int]:
+        """The fewest tokens after which the grammar can begin with this text."""
+        vocab = self._vocab
+        if isinstance(state, Padding):
+            is_swallowed = state.owed and text.startswith(state.owed[:1])
+            return (vocab.spell(state.owed) or []) if is_swallowed else []
+        rests = [marker.removeprefix(state) for marker, _ in self.markers.texts]
+        whole = [[i] for text in (*self.markers.tokens, *rests) for i in vocab.ids_for(text) if i not in vocab.eos_ids]
+        ways = whole + list(filter(None, map(vocab.spell, rests)))
+        if not ways:
+            raise BackendError("the vocabulary cannot spell any marker of start_after")
+        return min(ways, key=len)
+
+    def _before(self, compiled: CompiledGrammar, tail: bytes) -> tuple[bytes, Remainders]:
         skippable = never_first(compiled)
 
         def build() -> Remainders:
@@ -75,10 +92,9 @@ class Gate:
             return Remainders(self._vocab, rests)
 
         size = _BYTES_PER_TEXT * len(self._may_overshoot) + self._vocab.size // 4
-        remainders = self._vocab.owned(_kept).get((self, tail, skippable), build, size)
-        return remainders.keep_fitting(self._free, compiled)
+        return self._free, self._vocab.owned(_kept).get((self, tail, skippable), build, size)
 
-    def _in_padding(self, compiled: CompiledGrammar, state: Padding) -> bytes:
+    def _in_padding(self, compiled: CompiledGrammar, state: Padding) -> tuple[bytes, Remainders]:
         owed, skippable, _ = state
         vocab, firsts = self._vocab, owed[:1] + skippable
 
@@ -88,8 +104,7 @@ class Gate:
             rests = {i: without_padding(owed, skippable, token)[1] for i, token in padded}
             return with_tokens(compiled.masks.nothing, rests), Remainders(vocab, rests)
 
-        padded, remainders = vocab.owned(_kept).get((owed, skippable), build, _BYTES_PER_TEXT // 2 * len(vocab))
-        return remainders.keep_fitting(either(Cursor(compiled).mask().to_bytes(), padded), compiled)
+        return vocab.owned(_kept).get((owed, skippable), build, _BYTES_PER_TEXT // 2 * len(vocab))
 
     @cached_property
     def _free(self) -> bytes:

@@ -11,7 +11,7 @@ from vocabridge.automaton.masks import Masker, most_brackets
 from vocabridge.automaton.stacks import State
 from vocabridge.automaton.states import Automaton
 from vocabridge.backends import BACKENDS, NewParser, Parser
-from vocabridge.decoding.runners import Entry, Runner, tokens_since
+from vocabridge.decoding.runners import Entry, Exact, Runner, tokens_since
 from vocabridge.errors import INTERRUPTS, BackendError, Error, GrammarError
 from vocabridge.masks import Mask, Masks, both, either
 from vocabridge.readers.source import Source
@@ -129,6 +129,9 @@ class ParserRunner:
             if self._shared.shares_masks:
                 self._shared.known_stops[key] = can_stop
         return can_stop
+
+    def exact(self, entry: Entry) -> Exact:
+        return self._shared.automaton, entry[2][0]
 
     def rewind(self, length: int) -> None:
         if self._parser and self._parsed > length:

@@ -1,9 +1,12 @@
 """Tokens that open a gate and run on: the grammar sees only the rest of them."""
 
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
+from vocabridge.automaton.masks import Masker
+from vocabridge.automaton.token_sets import Ids, Listed
 from vocabridge.decoding.compiled import CompiledGrammar
 from vocabridge.decoding.cursor import Cursor
 from vocabridge.errors import BackendError
@@ -19,7 +22,7 @@ class Remainders:
         self._texts = {token_id: text for token_id, text in texts.items() if text and token_id not in vocab.eos_ids}
         others = np.ones(vocab.size, bool)
         others[list(self._texts)] = False
-        self._others = pack(others)
+        self.others = pack(others)
 
     def keep_fitting(self, mask: bytes, compiled: CompiledGrammar) -> bytes:
         """The mask without the tokens whose rest cannot start the grammar."""
@@ -28,8 +31,15 @@ class Remainders:
             fitting = start.to_bytes()
         else:
             cursor = Cursor(compiled)
-            fitting = with_tokens(self._others, (i for i, text in self._texts.items() if self._fits(text, cursor)))
-        return both(mask, either(fitting, self._others))
+            fitting = with_tokens(self.others, (i for i, text in self._texts.items() if self._fits(text, cursor)))
+        return both(mask, either(fitting, self.others))
+
+    @cached_property
+    def as_set(self) -> Listed | None:
+        ids_by_text: dict[bytes, Ids] = defaultdict(tuple)
+        for token_id, text in self._texts.items():
+            ids_by_text[text] += (token_id,)
+        return self._vocab.owned(Masker).index.listed(dict(ids_by_text))
 
     def _fits(self, text: bytes, cursor: Cursor) -> bool:
         cursor.truncate(0)

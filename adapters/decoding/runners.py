@@ -14,6 +14,8 @@ from vocabridge.vocab.vocabulary import Vocabulary
 # One accepted token: the entry before it, its ID, the state that it led to, and how many tokens that makes.
 Entry = tuple[Any, int, Any, int]
 
+Exact = tuple[Automaton | None, State | None]  # an automaton and its state, as long as one follows the text
+
 _STATE_BYTES = 500
 _THREAD_BYTES = 150
 
@@ -39,6 +41,8 @@ class Runner(Protocol):
         """With the EOS set if the text is complete. It is empty at a dead end."""
 
     def can_stop(self, entry: Entry) -> bool: ...
+
+    def exact(self, entry: Entry) -> Exact: ...
 
     def rewind(self, length: int) -> None: ...
 
@@ -73,6 +77,9 @@ class AutomatonRunner:
 
     def can_stop(self, entry: Entry) -> bool:
         return END in entry[2]
+
+    def exact(self, entry: Entry) -> Exact:
+        return self._automaton, entry[2]
 
     def rewind(self, length: int) -> None:
         pass

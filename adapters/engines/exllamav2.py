@@ -9,13 +9,14 @@ import threading
 from collections.abc import Iterable, Sequence
 from collections.abc import Set as AbstractSet
 from copy import copy
+from functools import partial
 from typing import Any
 
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.logits import mask_rows
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
-from vocabridge.engines.hook import Hook, running, shared_filter_error
+from vocabridge.engines.hook import Hook, check_internals, is_over, running, shared_filter_error
 from vocabridge.errors import GenerationError, UsageError
 from vocabridge.grammar import T
 from vocabridge.masks import Masks, allowed_ids
@@ -28,6 +29,8 @@ ExLlamaV2Filter = require("exllamav2.generator.filters", "exllamav2").ExLlamaV2F
 _DYNAMIC = inspect.unwrap(generators.ExLlamaV2DynamicJob.receive_logits).__code__
 _STREAMING = inspect.unwrap(generators.ExLlamaV2StreamingGenerator._stream).__code__
 _BASE = inspect.unwrap(generators.ExLlamaV2BaseGenerator.generate_simple).__code__
+check_internals("ExLlamaV2", _STREAMING, "last_token")
+check_internals("ExLlamaV2", _BASE, "stop_token", "unhealed_token", "batch_eos")
 _beginning = threading.Lock()  # jobs begin on sampling threads, and two that share a filter must see each other
 
 
@@ -35,11 +38,19 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
     """Constrains one job at a time, and ends it when its text is complete or it fails, which sets `error`."""
 
     def __init__(
-        self, constraint: Constraint[T], tokenizer: Any, stop_ids: TokenIds = (), start_after: StartAfter = None
+        self,
+        constraint: Constraint[T],
+        tokenizer: Any,
+        stop_ids: TokenIds = (),
+        start_after: StartAfter = None,
+        finish_within: int | None = None,
     ) -> None:
         ExLlamaV2Filter.__init__(self, None, tokenizer)
-        Hook.__init__(self, constraint, stop_ids, start_after)
+        Hook.__init__(self, constraint, stop_ids, start_after, finish_within)
         self._job: Any = None
+        self._stream: Any = None  # a streaming generator
+        self._settings: Any = None  # of a streaming or base generator
+        self._is_in_one_call = False  # of the base generator
         self._unhealed_ids: Sequence[int] = ()  # what may come in place of the prompt's last token
 
     def clone(self, c: Any = None) -> "ConstraintFilter[T]":
@@ -50,7 +61,8 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         return clone
 
     def begin(self, prefix_str: str | list[str] | None = None) -> None:
-        self._unhealed_ids = ()
+        self._unhealed_ids, self._is_in_one_call = (), running(_BASE) is not None
+        self._stream = self._settings = None
         if call := running(_DYNAMIC):
             with _beginning:
                 self._begin_job(call["self"])
@@ -58,9 +70,11 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
             generator = call["self"]
             if generator.banned_strings:
                 raise UsageError("banned_strings rewind the text but not its filters; put them in the grammar")
+            self._stream, self._settings = generator, generator.settings
             self._begin_stream(generator, generator.stop_tokens, call.get("last_token"))
         elif call := running(_BASE):
             stops = [] if call["stop_token"] is None else [call["stop_token"]]
+            self._settings = call["gen_settings"]
             self._begin_stream(call["self"], stops, call["unhealed_token"])
         else:
             self._job, self.generation = None, self._options.start(self.constraint)
@@ -82,6 +96,9 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         if token_id == self.tokenizer.pad_token_id and (call := running(_BASE)) and call["batch_eos"][0]:
             token_id = call["stop_token"]
         self.generation.feed(token_id)
+        if self._stream and self._is_only_eos_left_and_banned():
+            self._stream.settings = copy(self._settings)  # for the one step that is left
+            self._stream.settings.token_bias = None
 
     def use_background_worker(self) -> bool:
         return True
@@ -114,14 +131,31 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
 
     def next(self) -> tuple[set[int], set[int]]:
         ids = self._unhealed_ids or allowed_ids(self.generation.packed_mask()).tolist()
+        if self._is_only_eos_left_and_banned():
+            ids = ids[:1]  # the sampler takes a lone token without a look at its logit
         end_ids = () if self._unhealed_ids else self.generation.matcher.eos_ids
         return _NeverEmpty(ids, self.generation), set(end_ids)
+
+    def draft(self, limit: int) -> list[int]:
+        self.background_drop()  # a worker thread may be using the matcher
+        return self.generation.draft(limit)
+
+    def _is_only_eos_left_and_banned(self) -> bool:
+        """On the list path no filter can restore a logit, and the sampler would write junk."""
+        bias = self._settings and self._settings.token_bias
+        if bias is None or not self.generation.must_end:
+            return False
+        return bool(bias.flatten()[list(self.generation.matcher.eos_ids)].isneginf().all())
+
+    def _has_engine_stopped(self) -> bool:
+        return is_over(self._job) or (self._is_in_one_call and not running(_BASE))
 
     def _begin_job(self, job: Any) -> None:
         previous_job, self._job = self._job, job
         prompt = job.sequences[0].sequence_ids.torch()[0].numpy()
         self.generation = self._options.start(self.constraint, prompt, job.stop_tokens)
         job.stop_tokens.update(self.generation.matcher.eos_ids)  # a job has none by default
+        job.generator.iterate_ngram_gen = partial(_with_our_drafts, job.generator)  # used under `use_ngram_draft`
         if error := shared_filter_error(previous_job, job):
             self.generation.fail(error)
         elif job.prefix_token is not None:
@@ -132,6 +166,16 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         self._unhealed_ids = () if unhealed is None else [unhealed[0].item()]
         prompt = [*generator.sequence_ids[0].tolist(), *self._unhealed_ids]
         self._job, self.generation = None, self._options.start(self.constraint, prompt, stops)
+
+
+def _with_our_drafts(generator: Any, results: list[Any]) -> Any:
+    """The generator's own n-gram drafts, with the start of each row replaced where a job's filter has a guess."""
+    drafts = type(generator).iterate_ngram_gen(generator, results)
+    for row, job in enumerate(job for job in generator.active_jobs if job.is_prefill_done()):
+        for each in job.filters or ():
+            if isinstance(each, ConstraintFilter) and each._job is job and (ids := each.draft(drafts.shape[1])):
+                drafts[row, : len(ids)] = drafts.new_tensor(ids)
+    return drafts
 
 
 class _NeverEmpty(set[int]):

@@ -1,10 +1,11 @@
 """The filter for ExLlamaV3's generators."""
 
+from functools import partial
 from typing import Any
 
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
-from vocabridge.engines.hook import Hook, shared_filter_error
+from vocabridge.engines.hook import Hook, is_over, shared_filter_error
 from vocabridge.errors import UsageError
 from vocabridge.grammar import T
 from vocabridge.vocab.errors import require
@@ -34,9 +35,10 @@ class ConstraintFilter(Hook[T], Filter):  # type: ignore[misc,valid-type]
         eos_after_completed: bool = True,
         stop_ids: TokenIds = (),
         start_after: StartAfter = None,
+        finish_within: int | None = None,
     ) -> None:
         Filter.__init__(self, tokenizer, trigger_token, None, eos_after_completed)
-        Hook.__init__(self, constraint, stop_ids, start_after)
+        Hook.__init__(self, constraint, stop_ids, start_after, finish_within)
         self._prompt: Any = ()
         self._healing = False
         self._refusal: UsageError | None = None
@@ -46,6 +48,7 @@ class ConstraintFilter(Hook[T], Filter):  # type: ignore[misc,valid-type]
         super().attach(job)
         self._prompt = job.sequences[0].sequence_ids.torch()[0].numpy().copy()
         self._healing = job.new_tokens < 0 and self.trigger_token is None
+        job.get_ngram_draft = partial(self._draft, job)  # asked for if the generator has `ngram_match_min`
 
     def reset(self) -> None:
         self.generation = self._options.start(self.constraint, self._prompt, self.job.stop_tokens if self.job else ())
@@ -74,3 +77,10 @@ class ConstraintFilter(Hook[T], Filter):  # type: ignore[misc,valid-type]
     def rollback_tokens(self, num_tokens: int) -> bool:
         self.generation.rollback(num_tokens)
         return True
+
+    def _draft(self, job: Any, limit: int) -> Any:
+        ids = self.generation.draft(limit) if self.is_active and self.job is job and not self._healing else []
+        return torch.tensor([ids]) if ids else type(job).get_ngram_draft(job, limit)
+
+    def _has_engine_stopped(self) -> bool:
+        return self.is_active and is_over(self.job)

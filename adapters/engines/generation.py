@@ -21,6 +21,9 @@ class Generation(Generic[T]):
         self.matcher = matcher
         self.error: Error | None = None
         self.prefers_eos = False  # end at the first complete match, even if more could follow
+        self.pad_id: int | None = None  # what the engine writes in a row that it has stopped by itself
+        self.passes = 0  # of the model, where a `generate` of ours ran it
+        self.last_token: int | None = None
         self._surplus = 0  # tokens that the engine reported after the sequence had ended or failed
 
     def __repr__(self) -> str:
@@ -35,6 +38,15 @@ class Generation(Generic[T]):
     def length(self) -> int:
         """How many tokens the engine has reported."""
         return self.matcher.position + self._surplus
+
+    @property
+    def tokens(self) -> int:
+        """How many tokens it took, EOS included."""
+        return self.matcher.position
+
+    @property
+    def was_shortened(self) -> bool:
+        return self.matcher.was_shortened
 
     @property
     def has_ended(self) -> bool:
@@ -57,13 +69,17 @@ class Generation(Generic[T]):
         """The value so far."""
         return self.matcher.partial()
 
+    def draft(self, limit: int) -> list[int]:
+        return [] if self.has_ended or self._surplus else self.matcher.draft(limit)
+
     def feed(self, token_id: int) -> None:
+        self.last_token = token_id
         if not (self.error or self.matcher.is_finished):
             try:
                 self.matcher.accept_token(token_id)
                 return
             except Error as error:
-                self.error = error
+                self.error = None if token_id == self.pad_id else error
         self._surplus += 1
 
     def rollback(self, count: int) -> None:

@@ -28,6 +28,7 @@ class Batch:
     ) -> None:
         if len(prompts) % len(constraints):
             raise UsageError(f"got {len(constraints)} constraints for {len(prompts)} rows; pass one a prompt")
+        self.prompts = prompts.copy()
         self._groups = len(constraints)
         self._dtype = prompts.dtype
         self._prompt_length = prompts.shape[1]

@@ -1,25 +1,30 @@
 """The hook for llama-cpp-python, and a call that drives it to an exact result."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypeForm
 
 import vocabridge as vb
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.history import Batch
-from vocabridge.engines.hook import Hook, Options, running
+from vocabridge.engines.hook import Hook, Options, check_internals, running
+from vocabridge.engines.runs import MAX_DRAFT, OnToken, Prompt, as_constraint, prompt_ids, run_to_the_end, token_limits
 from vocabridge.errors import GenerationError, UsageError
-from vocabridge.grammar import T
+from vocabridge.grammar import Grammar, T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
-_GENERATE = inspect.unwrap(require("llama_cpp", "llamacpp").Llama.generate).__code__
+llama_cpp = require("llama_cpp", "llamacpp")
+
+_GENERATE = inspect.unwrap(llama_cpp.Llama.generate).__code__
+check_internals("llama-cpp-python", _GENERATE, "self", "sample_idx")
 
 
 class ConstraintLogitsProcessor(Hook[T]):
@@ -29,8 +34,14 @@ class ConstraintLogitsProcessor(Hook[T]):
     throws that list away when `logit_bias` is given.
     """
 
-    def __init__(self, constraint: Constraint[T], stop_ids: TokenIds = (), start_after: StartAfter = None) -> None:
-        super().__init__(constraint, stop_ids, start_after)
+    def __init__(
+        self,
+        constraint: Constraint[T],
+        stop_ids: TokenIds = (),
+        start_after: StartAfter = None,
+        finish_within: int | None = None,
+    ) -> None:
+        super().__init__(constraint, stop_ids, start_after, finish_within)
         self._sampler: Any = None
         self._batch: Batch | None = None
 
@@ -64,30 +75,31 @@ class ConstraintLogitsProcessor(Hook[T]):
 
 def generate(
     llm: Any,
-    constraint: Constraint[T],
-    prompt: str | list[int] | list[dict[str, Any]],
+    constraint: Constraint[T] | Grammar[T] | TypeForm[T] | Mapping[str, Any],
+    prompt: Prompt,
     max_tokens: int | None = None,
     logit_bias: Mapping[int, float] | None = None,
     stop_ids: TokenIds = (),
     start_after: StartAfter = None,
+    finish_within: int | None = None,
+    draft: bool = True,
+    on_token: OnToken | None = None,
     **sampling: Any,
 ) -> Generation[T]:
     """Complete a text, token IDs or chat messages. `sampling` goes to `Llama.generate`: `temp`, `top_p` and so on.
 
+    `constraint` may also be a `Grammar`, a schema or a Python type. `on_token` gets the generation after each token.
     Unlike a completion's text, the returned one keeps tokens of over 32 bytes.
     """
-    if isinstance(prompt, str):
-        ids: list[Any] = vb.encode_prompt(llm, prompt)
-    else:
-        ids = vb.encode_chat(llm, prompt) if prompt and isinstance(prompt[0], Mapping) else prompt
-    room = llm.n_ctx() - len(ids)
-    if not ids or room <= 0 or (max_tokens is not None and max_tokens <= 0):
-        raise UsageError(f"nothing to generate: {len(ids)} prompt tokens, n_ctx={llm.n_ctx()}, {max_tokens=}")
+    ids = prompt_ids(llm, prompt)
+    limit, budget = token_limits(max_tokens, finish_within, llm.n_ctx() - len(ids))
     bias = dict(logit_bias or {})
     if stray := [token_id for token_id in bias if not 0 <= token_id < llm.n_vocab()]:
         raise UsageError(f"logit_bias names {stray}, which are out of range for {llm.n_vocab()} logits")
     biased_ids, biases = np.fromiter(bias, np.intp), np.fromiter(bias.values(), np.float32)
-    generation = Options(stop_ids, start_after).start(constraint, ids, vb.load_vocabulary(llm).eos_ids)
+    generation = Options(stop_ids, start_after, budget).start(
+        as_constraint(constraint, llm), ids, vb.load_vocabulary(llm).eos_ids
+    )
 
     def constrain(input_ids: NDArray[Any], scores: NDArray[Any]) -> NDArray[Any]:
         scores[biased_ids] += biases
@@ -95,9 +107,45 @@ def generate(
         return scores
 
     tokens = llm.generate(ids, logits_processor=[*sampling.pop("logits_processor", ()), constrain], **sampling)
-    for token_id in islice(tokens, min(room, max_tokens or room)):
-        generation.feed(token_id)
-        if generation.has_ended:
-            break
+    is_recurrent = llama_cpp.llama_model_is_recurrent(llm.model) or llama_cpp.llama_model_is_hybrid(llm.model)
+    needs_its_own_loop = (
+        llm.draft_model or sampling.get("stopping_criteria") or llm._logits_all or llm.n_batch <= MAX_DRAFT
+    )
+    steps = _Steps(llm, tokens, may_take_over=draft and not is_recurrent and not needs_its_own_loop)
+    with suppress(StopIteration):  # from a stopping criterion
+        run_to_the_end(generation, steps, limit, draft, on_token)
     generation.close()
     return generation
+
+
+class _Steps:
+    """`Llama.generate` reads the prompt and builds the sampler. It keeps too few logits, so we then take over."""
+
+    is_stopped = False
+
+    def __init__(self, llm: Any, tokens: Iterator[int], may_take_over: bool) -> None:
+        self.model, self._tokens, self._may_take_over = llm, tokens, may_take_over
+        self._last = 0
+        self._start: int | None = None  # the position of the pass, if it is ours
+        self.can_go_back = False
+
+    def forward(self, draft: Sequence[int]) -> None:
+        if self.can_go_back:
+            llm, batch = self.model, [self._last, *draft]
+            self._start = start = llm.n_tokens
+            llm._batch.set_batch(batch, n_past=start, logits_all=True)
+            llm._ctx.decode(llm._batch)
+            llm.input_ids[start : start + len(batch)] = batch
+
+    def sample(self, index: int) -> int:
+        if self._start is None:
+            self._last, self.can_go_back = next(self._tokens), self._may_take_over
+        else:
+            self.model.n_tokens = self._start + index + 1  # so that processors see no unverified token
+            self._last = self.model._sampler.sample(self.model._ctx, index)
+        return self._last
+
+    def go_back(self, count: int) -> None:
+        if count:
+            self.model._ctx.kv_cache_seq_rm(-1, self.model.n_tokens, -1)
+            self.model._requires_eval = True  # its last logits belong to a token that is gone

@@ -20,6 +20,7 @@ LOADERS = Registry(
         "llama_cpp": "vocabridge.loaders.llamacpp:load",
         "llama_models": "vocabridge.loaders.llama_models:load",
         "mistral_common": "vocabridge.loaders.mistral:load",
+        "mlx_lm": "vocabridge.loaders.mlx:load",
         "rwkv": "vocabridge.vocab.formats.rwkv:load",
         "sentencepiece": "vocabridge.vocab.formats.sentencepiece:load",
         "tiktoken": "vocabridge.vocab.formats.tiktoken:load",

@@ -20,7 +20,7 @@ TEMPLATE_RUNS = 20  # whether kbnf finds a state in its cache varies from run to
 
 
 def steps(model, cases):
-    for engine in hooks.ENGINES:
+    for engine in args.engines:
         contestants = hooks.contestants(engine, model)
         warm_up(contestants, model)
         race(f"{engine} {model.name} schemas", contestants, cases[:FEW])
@@ -28,14 +28,14 @@ def steps(model, cases):
 
 def first_steps(model, cases):
     """All the schemas, against llguidance alone."""
-    for engine, prepared in hooks.ENGINES.items():
-        contestants = hooks.contestants(engine, model, list(prepared)[:2])
+    for engine in args.engines:
+        contestants = hooks.contestants(engine, model, list(hooks.ENGINES[engine])[:2])
         warm_up(contestants, model)
         race(f"{engine} {model.name} schemas", contestants, cases)
 
 
 def shapes(model, cases):
-    for engine in hooks.ENGINES:
+    for engine in args.engines:
         contestants = hooks.contestants(engine, model)
         warm_up(contestants, model)
         workloads = {f"1×{length} tokens": record_cases(model, 1, length) for length in (50, 5000)}
@@ -60,6 +60,7 @@ SECTIONS = {each.__name__: each for each in SECTIONS}
 if __name__ == "__main__":
     parser = schema_parser(__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--engines", nargs="+", choices=hooks.ENGINES, default=list(hooks.ENGINES))
     args = parser.parse_args()
     torch.set_num_threads(1)
     logging.getLogger("kbnf").setLevel(logging.ERROR)

@@ -12,6 +12,7 @@ import exllama_cpu
 import llama_cpp
 import llguidance.numpy
 import llguidance.torch
+import mlx.core as mx
 import numpy as np
 import peers
 import torch
@@ -27,7 +28,8 @@ from exllamav3.generator.filter.llguidance import LLGuidanceFilter  # noqa: E402
 from formatron.integrations.exllamav2 import FormatterFilter  # noqa: E402
 from formatron.integrations.transformers import FormattersLogitsProcessor  # noqa: E402
 
-from vocabridge.engines import exllamav2, exllamav3, llamacpp, transformers  # noqa: E402
+from vocabridge.engines import exllamav2, exllamav3, llamacpp, mlx, transformers  # noqa: E402
+from vocabridge.engines.generation import Generation, restrict  # noqa: E402
 
 PROMPT = [1] * 20
 CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
@@ -53,7 +55,9 @@ def run(start, model, documents, engine):
 
 
 def arguments(engine, ids, logits):
-    if not engine.startswith("ExLlama"):
+    if engine == "MLX":
+        return mx.array(ids[0].numpy()), mx.array(logits.numpy())
+    if not engine.startswith(("ExLlama", "RWKV")):
         return ids, logits
     if ids.shape[1] == len(PROMPT):
         return None, logits[0]
@@ -197,6 +201,34 @@ def gbnf_sampler(model, case):
     return start
 
 
+def mlx_step(processor):
+    """The arrays are converted outside the clock, in `arguments`."""
+
+    def step(ids, logits):
+        mx.eval(masked := processor(ids, logits))
+        return np.asarray(masked)
+
+    return step
+
+
+def mlx_outlines(model, case):
+    peers.ll_matcher(model, case)
+    return lambda: mlx_step(LLGuidanceLogitsProcessor(peers.ll_grammar(case), peers.ll_tokenizer(model), "mlx"))
+
+
+def rwkv_ours(constraint):
+    """What `generate` does around the pipeline's sampler."""
+    generation = Generation(constraint.matcher())
+
+    def step(token_id, logits):
+        if token_id is not None:
+            generation.feed(token_id)
+        restrict(logits, [generation])
+        return logits
+
+    return step
+
+
 ENGINES = {
     "transformers": {
         "vocabridge": ours(transformers.ConstraintLogitsProcessor),
@@ -214,6 +246,11 @@ ENGINES = {
         "vocabridge": ours(lambda constraint: v3_step(exllamav3.ConstraintFilter(constraint, None))),
         "its LLGuidanceFilter": v3_llguidance,
     },
+    "MLX": {
+        "vocabridge": ours(lambda constraint: mlx_step(mlx.ConstraintLogitsProcessor(constraint))),
+        "Outlines (llguidance)": mlx_outlines,
+    },
+    "RWKV": {"vocabridge": ours(rwkv_ours), "llguidance": bare_llguidance(llguidance.torch, lambda token: token)},
     "llama.cpp": {
         "vocabridge": ours(llamacpp.ConstraintLogitsProcessor),
         "llguidance": bare_llguidance(llguidance.numpy, llama_token),

@@ -28,8 +28,10 @@ tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM2, padding_side="le
 model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
 
 
-def ours(kind, **options):
-    return ConstraintLogitsProcessor(vb.Constraint(vb.Grammar.json_schema(kind, **options), tokenizer))
+def ours(kind, finish_within=None, **options):
+    return ConstraintLogitsProcessor(
+        vb.Constraint(vb.Grammar.json_schema(kind, **options), tokenizer), finish_within=finish_within
+    )
 
 
 def with_outlines(kind):
@@ -47,6 +49,7 @@ def with_xgrammar(kind):
 
 CONTESTANTS = {
     "vocabridge": ours,
+    f"vocabridge, finish_within={MAX_TOKENS}": partial(ours, finish_within=MAX_TOKENS),
     "vocabridge, max_whitespace=64": partial(ours, max_whitespace=64),
     "vocabridge, max_whitespace=0": partial(ours, max_whitespace=0),
     "Outlines": with_outlines,

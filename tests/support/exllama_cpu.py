@@ -1,4 +1,4 @@
-"""Import ExLlamaV2 and ExLlamaV3 without a GPU. Their compiled kernels are replaced; their Python is real."""
+"""Import ExLlamaV2 and ExLlamaV3 without a GPU. Their Python and V2's sampler are real; other kernels are replaced."""
 
 import contextlib
 import importlib.machinery
@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from exllama_sampler import sampler_functions
 
 
 def partial_strings_match(text, offsets, table):
@@ -27,21 +28,6 @@ def partial_strings_match(text, offsets, table):
 def count_match(first, second, limit):
     same = [a == b for a, b in zip(first[0, :limit].tolist(), second[0].tolist(), strict=False)]
     return [*same, False].index(False)
-
-
-def logit_filter_exclusive(keep, rows):
-    for row, ids in zip(keep.numpy(), rows, strict=True):
-        assert ids == sorted(ids)  # the real kernel merges two sorted lists
-        row &= np.isin(np.arange(len(row)), ids)
-
-
-def sample_basic(logits, temperature, top_k, _p, _a, _m, _t, _y, point, tokens, probs, _kp, _kt, keep, *_):
-    scores = logits[:, 0] if keep.is_meta else logits[:, 0].masked_fill(~keep, -torch.inf)
-    distribution = torch.softmax(scores / max(temperature, 0.01), -1)
-    cumulative = distribution.double().cumsum(-1)
-    tokens[:] = (scores if top_k == 1 else (cumulative > point * cumulative[:, -1:]).int()).argmax(-1, keepdim=True)
-    probs[:] = distribution.gather(-1, tokens)
-    return []
 
 
 def generator_stage_decode(arena, width, blocks, positions, rope, batch_ids, sequences, pages, offsets):
@@ -73,16 +59,7 @@ class Kernels(types.ModuleType):
 
 @cache
 def import_v2():
-    Kernels(
-        "exllamav2_ext",
-        sample_basic,
-        logit_filter_exclusive,
-        partial_strings_match,
-        count_match,
-        fast_fill_cpu_ones_bool=lambda tensor: tensor.numpy().fill(True),
-        fast_fadd_cpu=torch.Tensor.add_,
-        apply_rep_penalty=lambda *_: None,
-    )
+    Kernels("exllamav2_ext", count_match, *sampler_functions())
     importlib.import_module("exllamav2.generator")
     return sys.modules["exllamav2"]
 

@@ -1,6 +1,8 @@
 """vLLM's configs and tokenizers. No engine is started."""
 
 import shutil
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -89,3 +91,17 @@ def test_vllms_own_tokenizer_classes(tmp_path):
         assert tokenizer.eos_token_id in vocab.eos_ids
         assert vb.encode_prompt(tokenizer, "Hi, 猫") == tokenizer.encode("Hi, 猫", add_special_tokens=True)
         assert_round_trips(vocab, partial(tokenizer.encode, add_special_tokens=False))
+
+
+def test_fastokens():
+    """As `VLLM_USE_FASTOKENS=1` does, in a process of its own, since it patches transformers for good."""
+    program = f"""
+import fastokens, vocabridge as vb
+fastokens.patch_transformers()
+from vllm.tokenizers import get_tokenizer
+tokenizer = get_tokenizer({SMOLLM2!r})
+assert "fastokens" in type(tokenizer.backend_tokenizer).__module__
+assert vb.load_vocabulary(tokenizer).tokens == vb.load_vocabulary({SMOLLM2!r}).tokens
+assert vb.encode_prompt(tokenizer, "Hi 猫") == tokenizer.encode("Hi 猫")
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -111,6 +111,41 @@ class TestSmolLM2:
         request = regex("1-2", start_after="</think>")
         assert request.result(self.complete(llm, request, "<think></think>\n\n")) == "1-2"
 
+    def test_a_marker_that_ends_the_prompt_may_come_again_in_the_text(self, llm):
+        request = regex("(The Answer:)? 4", start_after="Answer:")
+        assert request.result(self.complete(llm, request, logit_bias={self.id(llm, b"The"): 100})) == "The Answer: 4"
+
+    def test_a_token_as_the_marker(self, llm):
+        request = regex("1-2", start_after=self.id(llm, b"!"))
+        assert request.result(self.complete(llm, request, "Go", logit_bias={request.start_after: 100})) == "1-2"
+
+    def test_a_budget(self, llm):
+        request = ConstrainedRequest(vb.Grammar.json_schema(list[str]), finish_within=6)
+        completion = self.complete(llm, request, logit_bias={self.id(llm, b"a"): 100, self.id(llm, b'["'): 50})
+        assert (request.result(completion), request.was_shortened(completion)) == (["aaa"], True)
+
+    def test_tool_calls_and_compositions_come_back_parsed(self, llm):
+        calls = ConstrainedRequest(vb.Grammar.tools([{"name": "f"}], "mistral", "f"), finish_within=16)
+        assert calls.result(self.complete(llm, calls, max_tokens=16)).tool_calls == [vb.ToolCall("f", {})]
+        parts = ConstrainedRequest(
+            vb.Grammar.sequence(vb.Grammar.token("<repo_name>"), vb.Grammar.regex("7").named("n"))
+        )
+        assert parts.result(self.complete(llm, parts)) == {"n": "7"}
+
+    def test_each_turn_of_streaming_input_has_a_text(self, llm):
+        engine, params, texts = llm.llm_engine, regex("1-2").sampling_params(), []
+        vocab = vb.load_vocabulary(llm)
+        for _ in range(2):
+            prompt = {"type": "token", "prompt_token_ids": [500, 600]}
+            turn = engine.input_processor.process_inputs("session", prompt, params, ("generate",), resumable=True)
+            engine.engine_core.add_request(turn)
+            outputs = []
+            while not any(output.finished for output in outputs):
+                outputs += engine.engine_core.get_output().outputs
+            texts.append(b"".join(vocab[i] for output in outputs for i in output.new_token_ids))
+        engine.engine_core.abort_requests(["session"])
+        assert texts == [b"1-2<|im_end|>"] * 2
+
     def test_bad_requests_fail_alone_with_their_cause(self, llm, caplog):
         both = regex("7").sampling_params()
         both.structured_outputs = StructuredOutputsParams(regex="8")
@@ -149,6 +184,6 @@ class TestOtherSchedulers:
             start_llm(SMOLLM2, skip_tokenizer_init=True)
 
     def test_a_vllm_that_asks_more_of_a_grammar_is_refused(self, start_llm, monkeypatch):
-        monkeypatch.setattr("vocabridge.engines.vllm.scheduler._Grammar.__abstractmethods__", {"a_new_method"})
+        monkeypatch.setattr("vocabridge.engines.vllm.grammars.Grammar.__abstractmethods__", {"a_new_method"})
         with pytest.raises(vb.UsageError, match=r"install vllm 0\.36"):
             start_llm(SMOLLM2)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers
 
 import vocabridge as vb
+from vocabridge.vocab.model_files import HubFiles
 
 
 def tokenizer_of(pieces, decoder=None, **options):
@@ -165,3 +166,23 @@ def test_any_config_loads_or_is_named(tmp_path_factory, name, content):
         assert vb.load_vocabulary(folder, eos_ids=0)[5] == b"!"
     except vb.VocabularyError as error:
         assert f"{name}.json" in str(error)
+
+
+def test_whispers_timestamps_are_not_text():
+    tokenizer = tokenizer_of(["</s>", "a"])
+    tokenizer.add_tokens(["<|0.02|>"])
+    assert vb.load_vocabulary(tokenizer, eos_ids=0).special_ids == {0}
+    tokenizer.add_special_tokens(["<|notimestamps|>"])
+    assert vb.load_vocabulary(tokenizer, eos_ids=0).special_ids == {0, 2, 3}
+
+
+@pytest.mark.parametrize("name", ["generation_config.json", "tokenizer_config.json"])
+def test_a_dangling_link_is_named(tmp_path, name):
+    folder = tmp_path / "models--some--model" / "snapshots" / ("a" * 40)
+    folder.mkdir(parents=True)
+    vb.load_vocabulary(save(folder, config={"eos_token_id": 2}))
+    (folder / name).symlink_to(tmp_path / "gone")
+    with pytest.raises(vb.VocabularyError, match=f"{name} is a link"):
+        vb.load_vocabulary(folder)
+    with pytest.raises(vb.VocabularyError, match=f"{name} is a link"):
+        HubFiles("some/model", folder.name, tmp_path, offline=True, already_loaded=True).config(name)

@@ -1,35 +1,49 @@
 """Hugging Face's `tokenizers` library and its tokenizer.json files."""
 
 import json
+import re
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..configs import apply_configs
-from ..errors import INTERRUPTS, MissingExtra, VocabularyError, require
+from ..errors import INTERRUPTS, VocabularyError, require
 from ..model_files import ModelFiles, read_text
 from ..pieces import METASPACE, WORDPIECE_REFUSAL, decode_byte_level, decode_text
 from ..prompt_rule import TEXT, PromptRule
 from ..table import Encode, TokenTable, read_once
+from .tokenizer_versions import as_version_1
 
 # These only join pieces or trim the ends of a whole text, so they leave each token's bytes alone.
 _NEUTRAL_DECODERS = ("Fuse", "Strip")
+_VERSION_2 = re.compile(r'"version"\s*:\s*"2\.')
+_TIMESTAMP = re.compile(r"<\|\d+\.\d\d\|>")
+_POST_PROCESSOR = "the tokenizer's post-processor"
+
+
+class _Settings(NamedTuple):
+    model: dict[str, Any]
+    steps: list[dict[str, Any]]  # that turn pieces into bytes
+    pad_id: int | None
+    prompt_rule: PromptRule
+    encode: Encode
 
 
 def load(tokenizer: Any) -> TokenTable | None:
-    _library()
     tokenizer = getattr(tokenizer, "_tokenizer", tokenizer)  # ByteLevelBPETokenizer and its kin are wrappers
-    if not hasattr(tokenizer, "get_added_tokens_decoder"):
+    if not hasattr(tokenizer, "get_added_tokens_decoder") and not hasattr(tokenizer, "compile"):
         return None
     return read_once(read_tokenizer, tokenizer, fingerprint(tokenizer))
 
 
 def read_file(path: Path, files: ModelFiles) -> TokenTable:
-    tokenizers = _library()
+    tokenizers = require("tokenizers", "tokenizers")
     text = read_text(path)
     try:
-        tokenizer = tokenizers.Tokenizer.from_str(text)
+        if tokenizers.__version__.startswith("0.") and _VERSION_2.search(text):
+            text = json.dumps(as_version_1(json.loads(text)))
+        tokenizer = _compiled(tokenizers.Tokenizer.from_str(text))
     except INTERRUPTS:
         raise
     except BaseException as error:  # the library raises nothing more specific, and panics on some merges
@@ -38,47 +52,81 @@ def read_file(path: Path, files: ModelFiles) -> TokenTable:
 
 
 def read_tokenizer(tokenizer: Any) -> TokenTable:
-    """The tokens of a `tokenizers.Tokenizer`, which itself knows of no EOS."""
-    model = tokenizer.model
-    if type(model).__name__ == "WordPiece" or getattr(model, "continuing_subword_prefix", None):
+    """The tokens of a `tokenizers.Tokenizer` of any release, which itself knows of no EOS."""
+    if _is_imitation(tokenizer):
+        tokenizer = require("tokenizers", "tokenizers").Tokenizer.from_str(tokenizer.to_str())
+    tokenizer = _compiled(tokenizer)
+    settings = _live_settings(tokenizer) if hasattr(tokenizer, "model") else _saved_settings(tokenizer)
+    model = settings.model
+    if model["type"] == "WordPiece" or model.get("continuing_subword_prefix"):
         raise VocabularyError(WORDPIECE_REFUSAL)
-    # Unigram shows its settings only by serialising itself.
-    settings = _state(model) if type(model).__name__ == "Unigram" else {}
-    byte_fallback = settings.get("byte_fallback") or getattr(model, "byte_fallback", False)
-    steps = _declared_steps(tokenizer)
-    table = _decode(_pieces(tokenizer), steps, byte_fallback)
-    table.drops_leading_space = any(map(_drops_leading_space, steps))
+    table = _decode(_pieces(tokenizer), settings.steps, bool(model.get("byte_fallback")))
+    table.drops_leading_space = any(map(_drops_leading_space, settings.steps))
 
-    table.add_special(i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special)
-    unknown = getattr(model, "unk_token", None)
-    table.add_special([settings.get("unk_id"), unknown and tokenizer.token_to_id(unknown)])
-    table.add_special([(tokenizer.padding or {}).get("pad_id")])
-    table.prompt_rule = _prompt_rule(tokenizer)
-    table.encode = _encoder(tokenizer)
+    is_whisper = tokenizer.token_to_id("<|notimestamps|>") is not None  # which decodes its timestamps to nothing
+    for token_id, token in tokenizer.get_added_tokens_decoder().items():
+        if token.special or getattr(token, "control", False) or (is_whisper and _TIMESTAMP.fullmatch(token.content)):
+            table.add_special([token_id])
+    unknown = model.get("unk_token")
+    table.add_special([model.get("unk_id"), unknown and tokenizer.token_to_id(unknown), settings.pad_id])
+    table.prompt_rule, table.encode = settings.prompt_rule, settings.encode
     return table
 
 
 def fingerprint(tokenizer: Any) -> object:
-    """A cheap value that changes when a live `tokenizers.Tokenizer` is edited."""
+    """A value that changes when a live tokenizer is edited. It is cheap wherever the library allows."""
+    if hasattr(tokenizer, "compile"):
+        return hash(tokenizer.to_str())
     added = tokenizer.get_added_tokens_decoder()
     special = tuple(token_id for token_id, token in added.items() if token.special)
-    steps = str(_declared_steps(tokenizer)), repr(tokenizer.post_processor)
-    return tokenizer.get_vocab_size(False), len(added), special, steps
+    has_steps = hasattr(tokenizer, "model") and not _is_imitation(tokenizer)
+    steps = (str(_declared_steps(tokenizer)), repr(tokenizer.post_processor)) if has_steps else None
+    return tokenizer.get_vocab_size(with_added_tokens=False), len(added), special, steps
 
 
-def _library() -> Any:
-    tokenizers = require("tokenizers", "tokenizers")
-    if not tokenizers.__version__.startswith("0."):
-        raise MissingExtra(f"tokenizers {tokenizers.__version__} is not supported; install vocabridge[tokenizers]")
-    return tokenizers
+def _compiled(tokenizer: Any) -> Any:
+    """From 1.0 on, a `Tokenizer` is a builder, and only its compiled form knows its tokens."""
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def _is_imitation(tokenizer: Any) -> bool:
+    """fastokens puts its own class inside transformers' tokenizers. It shows its settings only as JSON."""
+    return type(tokenizer).__module__.startswith("fastokens")
+
+
+def _live_settings(tokenizer: Any) -> _Settings:
+    model = tokenizer.model
+    kind, names = type(model).__name__, ("continuing_subword_prefix", "byte_fallback", "unk_token")
+    # Unigram shows its settings only by serialising itself, which is slow for a large BPE.
+    fields = _state(model) if kind == "Unigram" else {name: getattr(model, name, None) for name in names}
+    pad_id = (tokenizer.padding or {}).get("pad_id")
+    return _Settings(
+        fields | {"type": kind}, _declared_steps(tokenizer), pad_id, _prompt_rule(tokenizer), _encoder(tokenizer)
+    )
+
+
+def _saved_settings(compiled: Any) -> _Settings:
+    """A compiled tokenizer shows its settings only as the JSON that it is pickled to."""
+    saved = as_version_1(json.loads(compiled.__reduce__()[1][0]))
+    around: list[int] = []
+    for part in saved["post_processor"]["single"] if saved["post_processor"] else ():
+        special = part.get("SpecialToken")
+        around += saved["post_processor"]["special_tokens"][special["id"]]["ids"] if special else [TEXT]
+    return _Settings(
+        saved["model"],
+        _byte_steps(saved["decoder"], saved["pre_tokenizer"]),
+        (saved["padding"] or {}).get("pad_id"),
+        PromptRule.around(around, _POST_PROCESSOR) if around else PromptRule(),
+        lambda text: list(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None).ids),
+    )
 
 
 def _prompt_rule(tokenizer: Any) -> PromptRule:
     if tokenizer.post_processor is None:
         return PromptRule()
-    text = _library().Encoding()
+    text = require("tokenizers", "tokenizers").Encoding()
     text.pad(1, pad_id=TEXT)
-    return PromptRule.around(tokenizer.post_processor.process(text).ids, "the tokenizer's post-processor")
+    return PromptRule.around(tokenizer.post_processor.process(text).ids, _POST_PROCESSOR)
 
 
 def _encoder(tokenizer: Any) -> Encode:
@@ -99,7 +147,7 @@ def _encoder(tokenizer: Any) -> Encode:
 
 
 def _pieces(tokenizer: Any) -> list[str]:
-    count = tokenizer.get_vocab_size(False)
+    count = tokenizer.get_vocab_size(with_added_tokens=False)
     pieces = list(map(tokenizer.id_to_token, range(count)))
     # A gap means that some IDs lie past the count; only then is the slow `get_vocab` needed.
     later_ids = tokenizer.get_vocab().values() if None in pieces else tokenizer.get_added_tokens_decoder()
@@ -111,11 +159,15 @@ def _pieces(tokenizer: Any) -> list[str]:
 
 def _declared_steps(tokenizer: Any) -> list[dict[str, Any]]:
     if tokenizer.decoder is not None:
-        return _flatten(_state(tokenizer.decoder), "decoders")
-    if tokenizer.pre_tokenizer is None:
-        return []
+        return _byte_steps(_state(tokenizer.decoder), None)
+    return _byte_steps(None, None if tokenizer.pre_tokenizer is None else _state(tokenizer.pre_tokenizer))
+
+
+def _byte_steps(decoder: dict[str, Any] | None, pre_tokenizer: dict[str, Any] | None) -> list[dict[str, Any]]:
+    if decoder:
+        return _flatten(decoder, "decoders")
     # With no decoder, the step that wrote the pieces says how to read them.
-    steps = _flatten(_state(tokenizer.pre_tokenizer), "pretokenizers")
+    steps = _flatten(pre_tokenizer, "pretokenizers") if pre_tokenizer else []
     return [step for step in steps if step["type"] in ("ByteLevel", "Metaspace")]
 
 

@@ -11,15 +11,18 @@ from itertools import count
 
 from vocabridge.backends.llguidance.lark_writer import Parts
 from vocabridge.backends.positions import Positions
+from vocabridge.errors import GrammarError
 from vocabridge.tree.analysis import regular_parts
 from vocabridge.tree.composed import Token
 from vocabridge.tree.lengths import without_empty
+from vocabridge.tree.limits import limited_work, spend
 from vocabridge.tree.node_terms import NodeTerms
 from vocabridge.tree.nodes import EMPTY, Chars, Node, Repeat, Rule, Text, optional, reachable, rebuilt, repeat
 from vocabridge.tree.terms import Term
 
 _MAX_EXACT_COUNT = 8
-_MAX_ATTEMPTS = 6
+_MAX_ATTEMPTS = 3
+_MAX_STEPS_FOR_AN_ATTEMPT = 300_000
 
 _State = frozenset[tuple[int, Term]]  # what is left of each lexeme that the lexer may be in, by its index
 
@@ -28,12 +31,21 @@ def choose_lexemes(root: Node) -> tuple[dict[Node, Node], Parts]:
     """The regex for each node that is to be a lexeme, and the parts of every other node."""
     regular, parts, terms = regular_parts(root), cache(_parts), NodeTerms()
     split: set[Node] = set()
+    is_slow = False
     for attempt in count():
         nodes = reachable([root], lambda node: () if node in regular else parts(node))
         lexemes = {node: regular[node] for node in nodes if node in regular}
-        if root in lexemes or not (greedy := _too_greedy(terms, nodes, lexemes, parts)):
+        if root in lexemes or all(map(_is_character, lexemes)):
             break
-        if attempt >= _MAX_ATTEMPTS:  # one level at a time would take too long, so go right down to characters
+        try:
+            with limited_work(_MAX_STEPS_FOR_AN_ATTEMPT) as work:
+                greedy = _too_greedy(terms, nodes, lexemes, parts)
+        except GrammarError:  # single characters are always safe
+            greedy, is_slow = {node for node in lexemes if not _is_character(node)}, True
+        spend(work.spent)
+        if not greedy:
+            break
+        if is_slow or attempt >= _MAX_ATTEMPTS:  # one level at a time would take too long
             greedy = set(reachable(greedy, lambda node: [part for part in parts(node) if not _is_character(part)]))
         split |= greedy
         for node in greedy:

@@ -32,9 +32,9 @@ class V2(Driver):
     def job(self, filters, **options):
         return generators.ExLlamaV2DynamicJob(gen_settings=GREEDY, **self.job_options(filters, **options))
 
-    def stream(self, filters, prompt=PROMPT, **options):
+    def stream(self, filters, prompt=PROMPT, settings=GREEDY, **options):
         generator = self.build(generators.ExLlamaV2StreamingGenerator)
-        generator.begin_stream_ex(self.tokenizer.encode(prompt), GREEDY, filters=filters, **options)
+        generator.begin_stream_ex(self.tokenizer.encode(prompt), settings, filters=filters, **options)
         text = ""
         for _ in range(20):
             text += (event := generator.stream_ex())["chunk"]
@@ -204,3 +204,34 @@ def test_a_generator_is_a_source_of_its_vocabulary(engine):
 
 def test_the_example(engine):
     run_examples("docs/engines/exllamav2.md", generator=engine.generator, tokenizer=engine.tokenizer)
+
+
+def test_our_drafts_save_passes(engine):
+    engine.prefer()
+    generator = engine.build(generators.ExLlamaV2DynamicGenerator, use_ngram_draft=True)
+    [(_, event)] = run_jobs(generator, [engine.job([engine.filter("1-2-4-8-3-9")], prompt="Count for me:")])
+    assert (event["full_completion"], event["accepted_draft_tokens"] >= 8) == ("1-2-4-8-3-9", True)
+
+
+def test_a_job_that_is_cut_off_has_an_error_unless_it_has_a_budget(engine):
+    engine.prefer("7")
+    cut, short = engine.filter("7+;"), engine.filter("7+;", finish_within=4)
+    assert cut.error is None
+    for constrained in cut, short:
+        engine.complete([constrained], max_new_tokens=5)
+    assert ("incomplete" in str(cut.error), short.error, short.result(), short.was_shortened) == (
+        True,
+        None,
+        "77;",
+        True,
+    )
+
+
+@pytest.mark.parametrize("top_tokens", [0, 5])
+def test_a_stream_stops_though_its_settings_ban_eos(engine, top_tokens):
+    settings = generators.ExLlamaV2Sampler.Settings.greedy()
+    settings.disallow_tokens(engine.tokenizer, list(engine.vocab.eos_ids))
+    constrained = engine.filter("1-2")
+    assert (
+        engine.stream([constrained], settings=settings, return_top_tokens=top_tokens) == constrained.result() == "1-2"
+    )

@@ -144,3 +144,26 @@ def test_a_generator_is_a_source_of_its_vocabulary(engine):
 def test_the_example(engine):
     names = {"generator": engine.generator, "tokenizer": engine.tokenizer, "sampler": exllamav3.ArgmaxSampler()}
     run_examples("docs/engines/exllamav3.md", **names)
+
+
+def test_our_drafts_save_passes(engine):
+    engine.prefer()
+    generator = exllamav3.Generator(**v3_arguments(engine.tokenizer, engine.score), ngram_match_min=2)
+    constrained = engine.filter("1-2-4-8-3-9")
+    with mock.patch("exllamav3_ext.BC_SAM"):  # the kernel that finds its own drafts
+        [(_, event)] = run_jobs(generator, [engine.job([constrained])])
+    assert (event["full_completion"], event["accepted_draft_tokens"] >= 8) == ("1-2-4-8-3-9", True)
+
+
+def test_a_job_that_is_cut_off_has_an_error_unless_it_has_a_budget(engine):
+    engine.prefer("7")
+    cut, short = engine.filter("7+;"), engine.filter("7+;", finish_within=4)
+    assert cut.error is None
+    for constrained in cut, short:
+        engine.complete([constrained], max_new_tokens=5)
+    assert ("incomplete" in str(cut.error), short.error, short.result(), short.was_shortened) == (
+        True,
+        None,
+        "77;",
+        True,
+    )

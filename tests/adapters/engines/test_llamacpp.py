@@ -116,3 +116,30 @@ def test_generate_refuses_bad_arguments(llm, options):
 
 def test_the_examples(llm):
     run_examples("docs/engines/llamacpp.md", llm=llm)
+
+
+@pytest.mark.parametrize("sampling", [{"temp": 0}, {"temp": 0.7, "repeat_penalty": 1.2}])
+def test_drafts_change_nothing_but_the_passes(llm, sampling):
+    grammar = vb.Grammar.regex(r'\{"year": [0-9]{4}, "the_name_of_the_war": "World War I{1,2}"\}')
+    lengths = []
+
+    def record(ids, scores):
+        lengths.append(len(ids))
+        return scores
+
+    plain = generate(llm, grammar, QUESTION, draft=False, **sampling)
+    drafted = generate(llm, grammar, QUESTION, logits_processor=[record], **sampling)
+    assert (drafted.text, drafted.tokens) == (plain.text, plain.tokens)
+    assert drafted.passes < plain.passes / 2
+    assert lengths == list(range(lengths[0], lengths[0] + drafted.tokens - 1))
+    assert generate(llm, int, QUESTION, temp=0).result() == 1945
+
+
+def test_each_way_finishes_within_its_budget(llm):
+    story = [{"role": "user", "content": "Tell a long story."}]
+    constraint = constrain(llm, "Once .*The end")
+    generation = generate(llm, constraint, story, finish_within=8, temp=0)
+    processor = ConstraintLogitsProcessor(constraint, finish_within=8)
+    chat(llm, processor, story, max_tokens=8)
+    assert generation.result() == processor.result()
+    assert generation.was_shortened and processor.was_shortened

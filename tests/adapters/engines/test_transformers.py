@@ -182,7 +182,7 @@ def test_a_users_own_loop(constrain):
 
 
 def test_misuse_is_refused(model, constrain):
-    with pytest.raises(vb.UsageError, match="2 constraints for 3 rows"):
+    with pytest.raises(vb.UsageError, match="2 constraints for 3 prompts"):
         generate(model, ConstraintLogitsProcessor([constrain("a"), None]), PROMPT.repeat(3, 1))
     processor = ConstraintLogitsProcessor(constrain("a"))
     output, _ = generate(model, processor)

@@ -364,3 +364,8 @@ def test_whitespace_is_bounded_everywhere(backend, limit):
     ]
     assert takes((" \t\r\n" * 16)[:limit].join(gaps))
     assert not [at for at in range(1, len(gaps)) if takes("".join([*gaps[:at], " " * (limit + 1), *gaps[at:]]))]
+
+
+def test_unique_items_with_no_whitespace():
+    takes = taker({"items": {"enum": [1, 2]}, "uniqueItems": True}, max_whitespace=0)
+    assert list(map(takes, ["[1,2]", "[1,,2]", "[,1]", "[1,]"])) == [True, False, False, False]

@@ -16,11 +16,11 @@ def validator_for(schema):
     return jsonschema.Draft202012Validator(json.loads(json.dumps(schema).replace("$", r"\\Z")))
 
 
-def compiled(rng, backend, count):
+def compiled(rng, backend, count, whitespace=(0, 2, None)):
     for _ in range(count):
         schema = random_schema(rng, 2)
         try:
-            yield schema, vb.Constraint(vb.Grammar.json_schema(schema, max_whitespace=2), JSON_VOCAB, backend)
+            yield schema, vb.Constraint(vb.Grammar.json_schema(schema, rng.choice(whitespace)), JSON_VOCAB, backend)
         except vb.GrammarError:
             continue
 
@@ -42,7 +42,7 @@ def test_walks_end_in_valid_json(backend, seed=0):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_exactly_the_valid_values_are_accepted(backend, seed=1):
     checked = 0
-    for schema, constraint in compiled(random.Random(seed), backend, 400 if backend == "automaton" else 120):
+    for schema, constraint in compiled(random.Random(seed), backend, 400 if backend == "automaton" else 120, [2, None]):
         matcher, validator = constraint.matcher(), validator_for(schema)
         for value in VALUES:
             ids = [*JSON_VOCAB.spell(json.dumps(value).encode()), *JSON_VOCAB.eos_ids]

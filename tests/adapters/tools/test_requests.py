@@ -119,7 +119,7 @@ def test_random_turns_give_valid_calls(name, backend):
     grammar = Grammar.tools(TOOLS, name, "required", parallel=False)
     constraint, rng = vb.Constraint(grammar, BYTES, backend), random.Random(0)
     for _ in range(3):
-        matcher = constraint.matcher()
+        matcher = constraint.matcher(finish_within=160)
         text = random_text(matcher, rng)
         [call] = matcher.result().tool_calls
         jsonschema.validate(call.arguments, schemas[call.name])

@@ -31,7 +31,9 @@ def turns(template, message, **variables):
         return [whole[shared:]]
     closings = ["", "</think>", "<|END_THINKING|>", "[BEGIN FINAL RESPONSE]"]
     starts = range(max(shared - 30, whole.rindex("Where to?") + len("Where to?")), shared + 60)
-    starts = [at for at in starts if at == shared or whole[:at].endswith((">", "]")) or whole.startswith(("<", "[", "`"), at)]
+    starts = [
+        at for at in starts if at == shared or whole[:at].endswith((">", "]")) or whole.startswith(("<", "[", "`"), at)
+    ]
     return [closing + whole[start:] for closing in closings for start in starts]
 
 
@@ -128,7 +130,7 @@ CITY = '{"city": "Oslo"}'
         ),
         (
             "meta-llama-Llama-3.1-8B-Instruct",
-            f'<|python_tag|>{{\n    "type": "function",\n    "name": "weather",\n    "parameters": {CITY}\n}}<|eom_id|>',
+            f'<|python_tag|>{{\n  "type": "function",\n  "name": "weather",\n  "parameters": {CITY}\n}}<|eom_id|>',
             None,
         ),
         ("meta-llama-Llama-3.2-3B-Instruct", f"<function=weather>{CITY}</function>", None),

@@ -119,7 +119,7 @@ def test_lark_can_name_one_eos_at_one_place():
         (vb.Grammar.lark("start: missing"), "missing"),
         (vb.Grammar.lark("start: <|nothing|>"), "nothing"),
         (vb.Grammar.gbnf("root ::= missing"), "missing"),
-        (vb.Grammar.gbnf('root ::= "a"\nx ::= <[7]>'), "line 2.*only a Lark grammar"),
+        (vb.Grammar.gbnf('root ::= "a"\nx ::= <[99999]>'), "no token 99999"),
         (vb.Grammar.json_schema({"type": "nope"}), "nope"),
         (vb.Grammar.json_schema(False), "(?i)unsatisfiable"),
         (vb.Grammar.json_schema({"uniqueItems": True, "x-guidance": {"lenient": True}}), "uniqueItems"),

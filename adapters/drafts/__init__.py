@@ -1,0 +1,1 @@
+"""Likely next tokens, which a model can verify in one pass."""

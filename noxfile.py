@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import nox
 
@@ -10,6 +11,7 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 TORCH = "torch==2.13.0"
+OLDEST_EXLLAMAV3 = "exllamav3==1.4.9"
 GPU_ONLY = ("torch", "PyNvVideoCodec", "flashinfer", "tilelang", "nvidia-", "nvtx", "fastsafetensors", "instanttensor")
 GPU_ONLY += ("quack-", "tokenspeed", "humming")
 
@@ -62,6 +64,9 @@ def core(session):
     session.run("mypy", "-p", "vocabridge")
     session.run("lint-imports")
     session.run("pytest", *session.posargs)
+    oldest = str(Path(session.create_tmp(), "oldest").absolute())
+    session.install("--no-deps", "--target", oldest, OLDEST_EXLLAMAV3)
+    session.run("pytest", "tests/adapters/engines/test_exllamav3.py", "-m", "not slow", env={"PYTHONPATH": oldest})
 
 
 @nox.session(tags=["test"])

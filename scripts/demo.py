@@ -1,53 +1,62 @@
-"""Make a small real model write JSON and fill a template, and recover from a rejected token.
+"""Make a small real model fill a type, call a tool, finish within a budget and fill a template.
 
 An argument names the backend for the JSON: automaton, kbnf or llguidance.
 """
 
-import json
 import sys
 
+from pydantic import BaseModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import vocabridge as vb
-from vocabridge.engines.transformers import ConstraintLogitsProcessor
+from vocabridge.engines.transformers import generate
 from vocabridge.formatron import FormatterBuilder
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SCHEMA = {
-    "type": "object",
-    "properties": {"city": {"type": "string", "maxLength": 30}, "country": {"type": "string", "maxLength": 30}},
-    "required": ["city", "country"],
-    "additionalProperties": False,
-}
 
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
-vocab = vb.load_vocabulary(tokenizer)
-print(vocab)
 
 
-def ask(question, grammar, backend=None):
-    constraint = vb.Constraint(grammar, vocab, backend)
-    processor = ConstraintLogitsProcessor(constraint)
-    messages = [{"role": "user", "content": question}]
-    prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-    output = model.generate(**prompt, logits_processor=[processor], max_new_tokens=100)
-    [generation] = processor.generations(output)
+class Person(BaseModel):
+    name: str
+    age: int
+    city: str
+
+
+class Story(BaseModel):
+    story: str
+
+
+def get_weather(city: str):
+    """Today's weather."""
+
+
+def ask(question, grammar, backend=None, finish_within=100):
+    constraint = vb.Constraint(grammar, tokenizer, backend)
+    chat = [{"role": "user", "content": question}]
+    generation = generate(model, tokenizer, constraint, chat, finish_within=finish_within)
     print(f"\n{question}\n  {constraint.backend} wrote: {generation.text!r}")
+    print(f"  {generation.tokens} tokens in {generation.passes} passes" + ", shortened" * generation.was_shortened)
+    print(f"  result: {generation.result()!r}")
     return generation.result()
 
 
-place = ask("Where is the Eiffel Tower? Answer in JSON.", vb.Grammar.json_schema(SCHEMA), *sys.argv[1:2])
-print("  parsed:", json.dumps(place))
+question = "Maria Gonzalez, 34, lives in Valencia. Give her name, age and city as JSON."
+person = ask(question, vb.Grammar.json_schema(Person), *sys.argv[1:2])
+
+tools = vb.Grammar.tools([get_weather], "hermes", tool_choice="required", parallel=False)
+message = ask("Call get_weather for the city Oslo.", tools)
+
+story = ask("Write a long story about a lighthouse, as JSON.", vb.Grammar.json_schema(Story), finish_within=14)
 
 f = FormatterBuilder()
 year, body = f.regex("[0-9]{4}", capture_name="year"), f.choose("Mars", "the Moon", capture_name="body")
 f.append_str(f"In {year}, Apollo 11 landed on {body}.")
 captures = ask("When and where did Apollo 11 land?", vb.Grammar.formatron(f))
-print("  captures:", {"year": captures["year"].group(), "body": captures["body"]})
 
 print("\nOffering the pieces 'In', ' 1969', ' never', ', Apollo 11 landed on the Moon.'")
-matcher = vb.Constraint(vb.Grammar.formatron(f), vocab).matcher()
+matcher = vb.Constraint(vb.Grammar.formatron(f), tokenizer).matcher()
 for piece in ("In", " 1969", " never", ", Apollo 11 landed on the Moon."):
     try:
         for token_id in tokenizer.encode(piece):

@@ -51,7 +51,10 @@ def follow(matcher, ids):
 
 
 def with_llguidance(model, tools):
-    tags = [llguidance.StructTag(TRIGGER, beginning(each), each["parameters"], END) for each in tools]
+    tags = [
+        llguidance.StructTag(trigger=TRIGGER, begin=beginning(each), grammar=each["parameters"], end=END)
+        for each in tools
+    ]
     grammar = llguidance.StructTag.to_grammar(tags, assume_special=False)
     start = llguidance.LLMatcher(peers.ll_tokenizer(model), grammar)
     mask = llguidance.numpy.allocate_token_bitmask(1, model.vocab.size)
@@ -87,7 +90,7 @@ def tool_turns(model, compile_tools, tools):
     changed, watch = [*tools[:-1], tool(int(tools[-1]["name"][7:]) + 100_000)], Stopwatch()
     run = watch(first, tools, turn(model, tools[0], "old maps"))
     watch(run, turn(model, tools[0], "cheap flights"))
-    watch(first, changed, turn(model, tools[0], "red wine"))
+    watch(first, changed, turn(model, changed[0], "red wine"))
     return zip(["compile and first turn", "a later turn", "one tool changed"], zip(watch.laps), strict=True)
 
 
@@ -144,8 +147,7 @@ def budgeted(model, spare, case):
     for stage, [ids] in case.stages.items():
         try:
             yield stage, steps(constraint.matcher(finish_within=spare and len(ids) + spare), ids)
-        except vb.Error as error:
-            print(f"a document was refused with {spare} tokens to spare: {error}"[:200], file=sys.stderr)
+        except vb.Error as error:  # a long document is cut for timing, and then has no ending that fits
             raise Unsupported from error
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 import tokenizers
 from models import SMOLLM2, model_folder
-from tokenizer_files import gguf_file, save_configs
+from tokenizer_files import gguf_file, llama3_folder, save_configs
 from walks import BACKENDS
 
 import vocabridge as vb
@@ -145,3 +145,8 @@ def test_the_version(capsys):
     with pytest.raises(SystemExit):
         main(["--version"])
     assert capsys.readouterr().out == f"vocabridge {vb.__version__}\n"
+
+
+def test_inspect_shows_the_format_of_tool_calls(capsys):
+    assert main(["inspect", str(llama3_folder()), "--json"]) == 0
+    assert r"\"parameters\": ARGUMENTS" in json.loads(capsys.readouterr().out)["tool_calls"]

@@ -16,3 +16,4 @@ def run_examples(page, only=slice(None), **names):
     assert examples
     for example in examples:
         exec(compile(example, page, "exec"), names)
+    return names

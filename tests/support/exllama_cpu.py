@@ -155,6 +155,7 @@ def no_cuda():
     with (
         mock.patch.multiple(torch, empty=unpinned(torch.empty), zeros=unpinned(torch.zeros)),
         mock.patch("torch.cuda.current_stream"),
+        mock.patch("torch.cuda.synchronize"),
     ):
         yield
 

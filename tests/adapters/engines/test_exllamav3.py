@@ -8,6 +8,7 @@ from exllama_cpu import import_v3, no_cuda, run_jobs, v3_arguments, v3_tokenizer
 from exllama_driver import Driver
 from matrix import Matrix
 from models import SMOLLM2, model_folder
+from tool_examples import QUESTION, TOOLS
 
 import vocabridge as vb
 
@@ -167,3 +168,12 @@ def test_a_job_that_is_cut_off_has_an_error_unless_it_has_a_budget(engine):
         "77;",
         True,
     )
+
+
+def test_the_servers_glue(engine):
+    engine.prefer()
+    names = {"generator": engine.generator, "tokenizer": engine.tokenizer, "sampler": exllamav3.ArgmaxSampler()}
+    names = run_examples("docs/tools.md", slice(1, 2), **names)
+    request = {"messages": QUESTION, "tools": TOOLS, "tool_choice": "weather", "max_tokens": 50}
+    [choice] = names["chat_completion"](request, "hermes")["choices"]
+    assert choice["message"]["tool_calls"][0]["function"]["name"] == "weather"

@@ -95,6 +95,7 @@ class ComposedRunner(AutomatonRunner):
     def __init__(self, source: Source, vocab: Vocabulary) -> None:
         super().__init__(source, vocab)
         self._inert: dict[State, bytes] = self._automaton.cache.table()
+        self._following: dict[tuple[State, int], State] = self._automaton.cache.table()
         self._special_ids = vocab.special_ids
 
     def after(self, entry: Entry, token_id: int) -> State:
@@ -102,7 +103,12 @@ class ComposedRunner(AutomatonRunner):
         token = self._tokens[token_id]
         if (inert := self._inert.get(state)) and is_inert(token, inert) and token_id not in self._special_ids:
             return state
+        if following := self._following.get((state, token_id)):
+            return following
         following = self._automaton.after_token(state, token_id, token)
+        if len(state) + len(following) > 2:  # a step through markup is slow, and recurs in every turn
+            self._following[state, token_id] = following
+            self._automaton.cache.charge(_STATE_BYTES + _THREAD_BYTES * len(following))
         if len(state) > 1 and following == state and state not in self._inert:
             self._inert[state] = inert_bytes(self._automaton, state)
         return following

@@ -211,9 +211,14 @@ def mlx_step(processor):
     return step
 
 
-def mlx_outlines(model, case):
-    peers.ll_matcher(model, case)
-    return lambda: mlx_step(LLGuidanceLogitsProcessor(peers.ll_grammar(case), peers.ll_tokenizer(model), "mlx"))
+def mlx_llguidance(model, case):
+    """Outlines' and llguidance's own MLX code needs Metal, so this goes through NumPy, as our hook does."""
+    start = bare_llguidance(llguidance.numpy, llama_token)(model, case)
+
+    def processor(step, ids, logits):
+        return mx.array(step(np.array(ids), np.array(logits)))
+
+    return lambda: mlx_step(partial(processor, start()))
 
 
 def rwkv_ours(constraint):
@@ -248,7 +253,7 @@ ENGINES = {
     },
     "MLX": {
         "vocabridge": ours(lambda constraint: mlx_step(mlx.ConstraintLogitsProcessor(constraint))),
-        "Outlines (llguidance)": mlx_outlines,
+        "llguidance": mlx_llguidance,
     },
     "RWKV": {"vocabridge": ours(rwkv_ours), "llguidance": bare_llguidance(llguidance.torch, lambda token: token)},
     "llama.cpp": {

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -118,6 +119,13 @@ class TestSmolLM2:
     def test_a_token_as_the_marker(self, llm):
         request = regex("1-2", start_after=self.id(llm, b"!"))
         assert request.result(self.complete(llm, request, "Go", logit_bias={request.start_after: 100})) == "1-2"
+
+    def test_only_the_scheduler_can_vouch_for_a_text_with_named_tokens(self, llm):
+        request = ConstrainedRequest(vb.Grammar.lark('start: <[3]> "7"'))
+        completion = self.complete(llm, request)
+        assert request.result(completion) == "<repo_name>7"
+        with pytest.raises(vb.GenerationError, match="did not apply"):
+            request.result(replace(completion, stop_reason=None))
 
     def test_a_budget(self, llm):
         request = ConstrainedRequest(vb.Grammar.json_schema(list[str]), finish_within=6)

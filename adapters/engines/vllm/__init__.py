@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from vocabridge.decoding.markers import StartAfter
-from vocabridge.engines.vllm.answers import Ending, answer_in, text_of
+from vocabridge.engines.vllm.answers import Ending, answer_in, byte_matcher, text_of
 from vocabridge.errors import GenerationError, GrammarError, UsageError, incomplete
 from vocabridge.grammar import Grammar, T
 from vocabridge.readers.source import Source
@@ -88,6 +88,7 @@ class ConstrainedRequest(Generic[T]):
 
     def _arguments(self) -> dict[str, Any]:
         wants_ending = self.start_after is not None or self.finish_within is not None
+        wants_ending |= self.grammar.kind in ("lark", "gbnf", "composition") and byte_matcher(self.grammar) is None
         return {ARGUMENT: self.to_json()} | ({WANTS_ENDING: 1} if wants_ending else {})
 
     def _decoding(self) -> dict[str, bool]:

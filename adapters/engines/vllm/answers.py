@@ -8,6 +8,7 @@ from vocabridge.decoding.markers import WHITESPACE, Markers, StartAfter, as_list
 from vocabridge.errors import GenerationError, GrammarError, UsageError
 from vocabridge.grammar import Grammar
 from vocabridge.matcher import Matcher
+from vocabridge.results.parsers import Structured
 from vocabridge.vocab.vocabulary import Vocabulary
 
 _EOS = 256
@@ -15,7 +16,7 @@ _BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), b"</s>"], _EOS)
 
 
 class Ending(NamedTuple):
-    """What only the scheduler knows. It travels as the `stop_reason`, which is all that vLLM passes back."""
+    """What only the scheduler knows. It travels as the `stop_reason` of a text that was finished under its grammar."""
 
     length: int  # of the constrained text, in characters
     was_shortened: bool
@@ -41,23 +42,27 @@ def text_of(completion: Any) -> str:
     return completion.message.content or ""
 
 
+def byte_matcher(grammar: Grammar) -> Matcher | None:
+    """None for a grammar that names tokens. A text does not show those, so only the scheduler can vouch for it."""
+    if grammar.kind in ("lark", "gbnf") and "<[" in grammar.source:
+        return None
+    try:
+        return Constraint(grammar, _BYTES).matcher()
+    except GrammarError:
+        return None
+
+
 def answer_in(
     text: str, grammar: Grammar, start_after: StartAfter, leading_space: bool | None, ending: Ending | None
 ) -> str:
     """Raises unless it fits the grammar, since some of vLLM's options drop a constraint without a word."""
-    try:
-        matcher = Constraint(grammar, _BYTES).matcher()
-    except GrammarError:  # it names tokens
-        matcher = None
-    answers = (
-        [text[max(len(text) - ending.length, 0) :]] if ending else _possible(text, matcher, start_after, leading_space)
-    )
-    for answer in answers:
-        if (
-            matcher is None
-            or grammar.kind == "tools"
-            or matcher.validate([*answer.encode(), _EOS]) > len(answer.encode())
-        ):
+    if ending:
+        return text[max(len(text) - ending.length, 0) :]
+    matcher = byte_matcher(grammar)
+    for answer in _possible(text, matcher, start_after, leading_space):
+        if isinstance(grammar.parse, Structured):  # which checks the text as it cuts it
+            return answer
+        if matcher and matcher.validate([*answer.encode(), _EOS]) > len(answer.encode()):
             return answer
     raise GenerationError(
         f"the text does not fit the grammar, so vLLM did not apply it, as under beam search or while a reasoning "

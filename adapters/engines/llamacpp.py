@@ -107,7 +107,8 @@ def generate(
         return scores
 
     tokens = llm.generate(ids, logits_processor=[*sampling.pop("logits_processor", ()), constrain], **sampling)
-    is_recurrent = llama_cpp.llama_model_is_recurrent(llm.model) or llama_cpp.llama_model_is_hybrid(llm.model)
+    is_hybrid = getattr(llama_cpp, "llama_model_is_hybrid", lambda _: True)  # any may be, where a release cannot tell
+    is_recurrent = llama_cpp.llama_model_is_recurrent(llm.model) or is_hybrid(llm.model)
     needs_its_own_loop = (
         llm.draft_model or sampling.get("stopping_criteria") or llm._logits_all or llm.n_batch <= MAX_DRAFT
     )

@@ -120,7 +120,7 @@ def test_the_examples(llm):
 
 @pytest.mark.parametrize("sampling", [{"temp": 0}, {"temp": 0.7, "repeat_penalty": 1.2}])
 def test_drafts_change_nothing_but_the_passes(smollm2_gguf, sampling):
-    llm = load(smollm2_gguf)  # a new one, whose drafts have not been timed and found slow
+    llm = load(smollm2_gguf, seed=1)  # a new one, whose drafts have not been timed and found slow
     grammar = vb.Grammar.regex(r'\{"year": [0-9]{4}, "the_name_of_the_war": "World War I{1,2}"\}')
     lengths = []
 

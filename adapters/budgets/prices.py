@@ -41,19 +41,19 @@ class Pricer:
     def __init__(self, automaton: Automaton, vocab: Vocabulary) -> None:
         self.automaton, self.masker, self.tokens = automaton, vocab.owned(Masker), vocab.tokens
         self.endings = vocab.owned(_lexeme_endings)
-        self.known: dict[Hashable, Prices] = automaton.cache.table()
+        self._known: dict[Hashable, Prices] = automaton.cache.table()
         with limited_work():
             self.planner = Planner(automaton, self.masker.index, self.endings)
 
     def prices(self, state: State, tokens: TokenSet | None = None) -> Prices:
         """Of all tokens, or of a set with its own texts."""
         key = state if tokens is None else (state, tokens)
-        if (found := self.known.get(key)) is None:
+        if (found := self._known.get(key)) is None:
             with limited_work():
                 walk = _Walk(self)
                 walk.visit(tokens or self.masker.index.all, state, 0)
                 pieces = (walk.has_listed_items and tokens is None and self._one_by_one(state)) or walk.pieces
-            found = self.known[key] = Prices(max(pieces.values(), default=0), pieces)
+            found = self._known[key] = Prices(max(pieces.values(), default=0), pieces)
             self.automaton.cache.charge(_ENTRY_BYTES * (3 + len(pieces)))
         return found
 

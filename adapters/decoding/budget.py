@@ -42,14 +42,15 @@ class Budget:
             pricer, state = self._state(cursor)
             with limited_work():
                 least = min(map(pricer.planner.distances.of_thread, state)) // compiled.vocab.max_token_length
-            is_hopeless = least > limit + _LONG_PLAN
-            needed = f"over {least:.0f}" if is_hopeless else self._plan(pricer, state, at_gate).length + 1
+            if least > limit + _LONG_PLAN:
+                raise _too_few(limit, f"over {least:.0f}")
+            needed = self._plan(pricer, state, at_gate).length + 1
         except (BackendError, GrammarError) as error:
             raise UsageError(
                 f"finish_within cannot be kept for this {compiled.source.kind} grammar: {error}"
             ) from error
-        if isinstance(needed, str) or needed > limit:
-            raise UsageError(f"finish_within={limit} is too few: the shortest text needs {needed} tokens, EOS included")
+        if needed > limit:
+            raise _too_few(limit, str(needed))
 
     def has_narrowed(self, position: int) -> bool:
         """Whether any mask before this position lost a token."""
@@ -62,25 +63,22 @@ class Budget:
         room = self.limit - position - _TOKEN_AND_EOS
         try:
             pricer, state = self._state(cursor)
-            prices = pricer.known.get(state) or pricer.prices(state)
+            prices = pricer.prices(state)
             if at_gate is None and prices.highest <= room:
                 return mask
             plan = self._plan(pricer, state, at_gate)
-            if at_gate is None:
-                fitting = _within(pricer, prices, room)
-            elif (fitting_at_gate := self._at_gate(pricer, state, at_gate, plan, room)) is None:
-                return mask
-            else:
-                fitting = fitting_at_gate
+            fitting = self._at_gate(pricer, state, at_gate, plan, room) if at_gate else _within(pricer, prices, room)
         except GrammarError as error:
             raise BackendError(f"finish_within cannot be kept from here: {error}") from error
+        if fitting is None:
+            return mask
+        if cursor.can_stop():
+            fitting = either(fitting, self._compiled.masks.eos)
         earlier = self._planned
         if earlier and earlier.position == position:
             plan, earlier = min(plan, earlier.plan, key=lambda each: each.length), earlier.earlier
         whole = mask.to_bytes()
-        packed = both(
-            whole, with_tokens(either(fitting, self._compiled.masks.eos) if cursor.can_stop() else fitting, plan.first)
-        )
+        packed = both(whole, with_tokens(fitting, plan.first))
         self._planned = _Planned(earlier, position, plan, packed != whole)
         return self._compiled.masks.mask(packed)
 
@@ -115,15 +113,20 @@ class Budget:
         """The tokens that fit, or None for all. Some stay at the gate, and the grammar sees the rest of others."""
         gate, state = at_gate
         taken, remainders = gate.taken(self._compiled, state)
+        prices = pricer.prices(start)
         running_on = remainders.as_set and pricer.prices(start, remainders.as_set)
         # A token that stays may undo what there was of a marker.
         staying = self._plan(pricer, start, (gate, b"")).length if isinstance(state, bytes) else plan.length
-        if max(staying, pricer.prices(start).highest, running_on.highest if running_on else 0) <= room:
+        if max(staying, prices.highest, running_on.highest if running_on else 0) <= room:
             return None
-        fitting = without(_within(pricer, pricer.prices(start), room), taken)
+        fitting = without(_within(pricer, prices, room), taken)
         if running_on:
             fitting = either(fitting, _within(pricer, running_on, room))
         return either(fitting, both(taken, remainders.others)) if staying <= room else fitting
+
+
+def _too_few(limit: int, needed: str) -> UsageError:
+    return UsageError(f"finish_within={limit} is too few: the shortest text needs {needed} tokens, EOS included")
 
 
 def _within(pricer: Pricer, prices: Prices, room: int) -> bytes:

@@ -50,7 +50,6 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         self._job: Any = None
         self._stream: Any = None  # a streaming generator
         self._settings: Any = None  # of a streaming or base generator
-        self._is_in_one_call = False  # of the base generator
         self._unhealed_ids: Sequence[int] = ()  # what may come in place of the prompt's last token
 
     def clone(self, c: Any = None) -> "ConstraintFilter[T]":
@@ -61,7 +60,7 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         return clone
 
     def begin(self, prefix_str: str | list[str] | None = None) -> None:
-        self._unhealed_ids, self._is_in_one_call = (), running(_BASE) is not None
+        self._unhealed_ids = ()
         self._stream = self._settings = None
         if call := running(_DYNAMIC):
             with _beginning:
@@ -148,7 +147,8 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         return bool(bias.flatten()[list(self.generation.matcher.eos_ids)].isneginf().all())
 
     def _has_engine_stopped(self) -> bool:
-        return is_over(self._job) or (self._is_in_one_call and not running(_BASE))
+        is_base_generator = self._settings is not None and self._stream is None
+        return is_over(self._job) or (is_base_generator and not running(_BASE))
 
     def _begin_job(self, job: Any) -> None:
         previous_job, self._job = self._job, job

@@ -44,3 +44,17 @@ class Driver:
         filters = list(map(self.filter_for, requests))
         runs = run_jobs(self.generator, [self.job([each]) for each in filters])
         return [Outcome(ids, each.result) for (ids, _), each in zip(runs, filters, strict=True)]
+
+
+def check_a_cut_off_job_and_one_with_a_budget(engine):
+    engine.prefer("7")
+    cut, short = engine.filter("7+;"), engine.filter("7+;", finish_within=4)
+    assert cut.error is None
+    for constrained in cut, short:
+        engine.complete([constrained], max_new_tokens=5)
+    assert ("incomplete" in str(cut.error), short.error, short.result(), short.was_shortened) == (
+        True,
+        None,
+        "77;",
+        True,
+    )

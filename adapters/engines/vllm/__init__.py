@@ -28,6 +28,11 @@ NO_BEAMS = "vLLM's beam search drops every grammar; leave use_beam_search out"
 _TELLING_START = len("ERROR: this grammar")
 
 
+def is_guard(regex: object) -> bool:
+    """Its wording differs between releases, but always ends with the scheduler's name."""
+    return str(regex).replace("\\", "").endswith(SCHEDULER)
+
+
 @dataclass(frozen=True)
 class ConstrainedRequest(Generic[T]):
     """A grammar and its options. The engine compiles it for its own vocabulary; the result is parsed here."""

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import HTTPException, Request
 
 from vocabridge.constraint import Constraint
-from vocabridge.engines.vllm import ARGUMENT, GUARD, NO_BEAMS, SCHEDULER, TAKES_TOOLS, ConstrainedRequest
+from vocabridge.engines.vllm import ARGUMENT, GUARD, NO_BEAMS, TAKES_TOOLS, ConstrainedRequest, is_guard
 from vocabridge.errors import Error, GrammarError, UsageError
 from vocabridge.grammar import Grammar
 from vocabridge.loaders import load_vocabulary
@@ -85,7 +85,7 @@ def _asked(body: dict[str, Any], arguments: dict[str, Any], vocab: Vocabulary) -
         wanted["json_object"] = True
     if kind == "json_schema" and isinstance(envelope := response_format.get("json_schema"), dict):
         wanted["json"] = envelope.get("schema")
-    if str(wanted.get("regex")).replace("\\", "").endswith(SCHEDULER):
+    if is_guard(wanted.get("regex")):
         del wanted["regex"]
     if len(wanted) + (ARGUMENT in arguments) > 1:
         raise UsageError(f"a request can have one grammar, but this has {[*wanted, *arguments.keys() & {ARGUMENT}]}")
@@ -94,9 +94,9 @@ def _asked(body: dict[str, Any], arguments: dict[str, Any], vocab: Vocabulary) -
     if not wanted or kind == "structural_tag" or any(options.get(name) for name in _ONLY_IN_VLLM):
         return None
     grammar = _grammar(*wanted.popitem(), 0 if options.get("disable_any_whitespace") else None, vocab)
-    # The client gets the text as it is, so nothing may stand before what it asked for.
     if grammar is None:
         return None
+    # The client gets the text as it is, so only JSON may have a space before it.
     return ConstrainedRequest(grammar, leading_space=None if grammar.kind == "json_schema" else False)
 
 

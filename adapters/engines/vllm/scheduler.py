@@ -15,7 +15,7 @@ from vocabridge.decoding.markers import Markers
 from vocabridge.engines.generation import Generation
 from vocabridge.engines.hook import Options
 from vocabridge.engines.runs import token_limits
-from vocabridge.engines.vllm import ARGUMENT, GUARD, SCHEDULER, TAKES_TOOLS, WANTS_ENDING, ConstrainedRequest
+from vocabridge.engines.vllm import ARGUMENT, GUARD, TAKES_TOOLS, WANTS_ENDING, ConstrainedRequest, is_guard
 from vocabridge.engines.vllm.answers import Ending
 from vocabridge.errors import GrammarError, UsageError
 from vocabridge.loaders import load_vocabulary
@@ -103,7 +103,7 @@ class Scheduler(scheduler.Scheduler):  # type: ignore[misc]
         params = request.sampling_params
         asked = ConstrainedRequest.from_json(params.extra_args[ARGUMENT])
         is_wrapped = json.dumps(GUARD) in (params.structured_outputs.structural_tag or "")
-        if not is_wrapped and not (params.structured_outputs.regex or "").replace("\\", "").endswith(SCHEDULER):
+        if not is_wrapped and not is_guard(params.structured_outputs.regex):
             raise UsageError(
                 "a request cannot have both a vocabridge grammar and a structured output of vLLM's, "
                 "such as a tool_choice that forces a call"

@@ -4,7 +4,7 @@ import pytest
 import torch
 from examples import run_examples
 from exllama_cpu import import_v2, run_jobs, v2_arguments, v2_tokenizer
-from exllama_driver import Driver
+from exllama_driver import Driver, check_a_cut_off_job_and_one_with_a_budget
 from matrix import PROMPT, Matrix
 from models import SMOLLM2, model_folder
 
@@ -214,17 +214,7 @@ def test_our_drafts_save_passes(engine):
 
 
 def test_a_job_that_is_cut_off_has_an_error_unless_it_has_a_budget(engine):
-    engine.prefer("7")
-    cut, short = engine.filter("7+;"), engine.filter("7+;", finish_within=4)
-    assert cut.error is None
-    for constrained in cut, short:
-        engine.complete([constrained], max_new_tokens=5)
-    assert ("incomplete" in str(cut.error), short.error, short.result(), short.was_shortened) == (
-        True,
-        None,
-        "77;",
-        True,
-    )
+    check_a_cut_off_job_and_one_with_a_budget(engine)
 
 
 @pytest.mark.parametrize("top_tokens", [0, 5])

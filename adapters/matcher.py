@@ -61,7 +61,10 @@ class Matcher(Generic[T]):
         self._finished_at: int | None = None
         self._text_tokens = 0  # once it is finished: those in the cursor, without an EOS that the grammar named
         self._transcript: tuple[Transcript, Entry] | None = None  # with the last token that it has seen
-        self._budget = None if finish_within is None else Budget(finish_within, compiled, self._cursor, gate)
+        self._budget: Budget | None = None
+        if finish_within is not None:
+            text_stop_ids = tuple(token_id for token_id in self._stop_ids if self.vocab.is_text[token_id])
+            self._budget = Budget(finish_within, compiled, self._cursor, gate, text_stop_ids)
         self._prompt = prompt
         self._drafter: Drafter | None = None
 
@@ -82,9 +85,7 @@ class Matcher(Generic[T]):
     @property
     def can_stop(self) -> bool:
         """Whether the text so far is a complete match."""
-        if self._opened_at is None and isinstance(self._at_gate[1], bytes):  # still before the marker
-            return False
-        return self._cursor.can_stop()
+        return not self._is_before_marker and self._cursor.can_stop()
 
     @property
     def is_finished(self) -> bool:
@@ -94,7 +95,7 @@ class Matcher(Generic[T]):
     @property
     def was_shortened(self) -> bool:
         """Whether `finish_within` banned any token so far, and so may have changed the text."""
-        return self._budget is not None and self._budget.has_narrowed(self._position)
+        return self._budget is not None and self._budget.has_narrowed()
 
     @property
     def text(self) -> str:
@@ -206,8 +207,7 @@ class Matcher(Generic[T]):
         if self.is_finished:
             return []
         self._drafter = self._drafter or Drafter(self.vocab, self._prompt)
-        is_before_marker = self._opened_at is None and isinstance(self._at_gate[1], bytes)
-        ids = [] if is_before_marker else self._drafter.draft(self._cursor, limit)
+        ids = [] if self._is_before_marker else self._drafter.draft(self._cursor, limit)
         if ids is None:
             ids = self.forced_tokens()[:limit]
         try:
@@ -225,6 +225,10 @@ class Matcher(Generic[T]):
         return transcript
 
     @property
+    def _is_before_marker(self) -> bool:
+        return self._opened_at is None and isinstance(self._at_gate[1], bytes)
+
+    @property
     def _text_length(self) -> int:
         return self._text_tokens if self.is_finished else self._cursor.length
 
@@ -239,11 +243,26 @@ class Matcher(Generic[T]):
             at_gate = (self._gate, self._at_gate[1]) if self._gate and self._opened_at is None else None
             mask = self._budget.narrowed(mask, self._position, self._cursor, at_gate)
         if self._stop_ids:
-            mask = self._masks.edited(mask, self._stop_ids, self.can_stop)
+            mask = self._with_stop_ids(mask)
         if self._position in self._bans:
             mask = self._masks.edited(mask, tuple(self._bans[self._position]), allowed=False)
         self._mask = mask
         return mask
+
+    def _with_stop_ids(self, mask: Mask) -> Mask:
+        if self.can_stop:
+            return self._masks.edited(mask, self._stop_ids, allowed=True)
+        cutting = [i for i in self._stop_ids if mask.allows(i) and not self._is_named_as_the_end(i)]
+        return self._masks.edited(mask, tuple(cutting), allowed=False) if cutting else mask
+
+    def _is_named_as_the_end(self, token_id: int) -> bool:
+        """Such as the special token that closes a tool call, at which an engine may well stop."""
+        if self.vocab.is_text[token_id] or self._is_before_marker:
+            return False
+        self._cursor.push(token_id)
+        is_complete = self._cursor.can_stop()
+        self._cursor.truncate(self._cursor.length - 1)
+        return is_complete
 
     def _accept_eos(self, token_id: int) -> None:
         length = self._cursor.length

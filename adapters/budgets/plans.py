@@ -34,18 +34,18 @@ class Plan:
     window: bytes
     after_a_byte: "Plan"
 
-    def after_token(self, ids: Ids) -> "Plan":
-        """This plan, with one whole token before it."""
-        return Plan(self.length + 1, ids, self, b"", self)
-
 
 NOTHING_LEFT = Plan(0, (), None, b"", None)  # type: ignore[arg-type]
 
 
 class Planner:
-    def __init__(self, automaton: Automaton, index: TokenIndex, endings: LexemeEndings) -> None:
+    """No plan uses a token of `stop_ids`, at which the engine would end the text. One that has to is infinite."""
+
+    def __init__(
+        self, automaton: Automaton, index: TokenIndex, endings: LexemeEndings, stop_ids: frozenset[int]
+    ) -> None:
         self.distances = Distances(automaton)
-        self._automaton, self._endings = automaton, endings
+        self._automaton, self._endings, self._all_stop = automaton, endings, stop_ids.issuperset
         self._ids_by_text = index.all.ids_by_text
         self._known: dict[Hashable, Plan] = automaton.cache.table()
 
@@ -64,7 +64,7 @@ class Planner:
             path.append((thread, written))
             thread = following
         for thread, written in reversed(path):
-            plan = self.before(written, plan) if isinstance(written, bytes) else plan.after_token(written)
+            plan = self.before(written, plan) if isinstance(written, bytes) else self.before_tokens(written, plan)
             self._known[thread] = plan
         return plan
 
@@ -74,11 +74,16 @@ class Planner:
             plan = self._known.get((byte, plan)) or self._with_byte(byte, plan)
         return plan
 
+    def before_tokens(self, ids: Ids, plan: Plan) -> Plan:
+        """The plan for one whole token, which is any of these, and then another plan."""
+        return Plan(math.inf if self._all_stop(ids) else plan.length + 1, ids, plan, b"", plan)
+
     def _with_byte(self, byte: int, following: Plan) -> Plan:
         window = bytes([byte]) + following.window[: _WINDOW - 1]
         plan = self._known[byte, following] = Plan(math.inf, (), following, window, following)
         for end in range(1, len(window) + 1):
-            if (ids := self._ids_by_text.get(window[:end])) and following.length < plan.length:
+            ids = self._ids_by_text.get(window[:end])
+            if ids and following.length < plan.length and not self._all_stop(ids):
                 plan.length, plan.first, plan.rest = following.length + 1, ids, following
             following = following.after_a_byte
         spend(2)
@@ -112,4 +117,5 @@ class Planner:
         return self.distances.nearest(self._automaton.expand(stack))
 
     def _any_but(self, banned: Ids) -> Ids:
-        return next(ids for ids in self._ids_by_text.values() if set(ids).isdisjoint(banned))
+        usable = (ids for ids in self._ids_by_text.values() if not self._all_stop(ids))
+        return next(ids for ids in usable if set(ids).isdisjoint(banned))

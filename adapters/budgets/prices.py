@@ -4,6 +4,7 @@ It walks the grammar as a mask does, but keeps tokens apart by what they leave t
 `"` and the rest of the stack, while `",` also commits the text to another member.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
@@ -38,12 +39,12 @@ class Prices(NamedTuple):
 class Pricer:
     """For one automaton. Too much work raises `GrammarError`."""
 
-    def __init__(self, automaton: Automaton, vocab: Vocabulary) -> None:
+    def __init__(self, automaton: Automaton, vocab: Vocabulary, stop_ids: frozenset[int]) -> None:
         self.automaton, self.masker, self.tokens = automaton, vocab.owned(Masker), vocab.tokens
         self.endings = vocab.owned(_lexeme_endings)
         self._known: dict[Hashable, Prices] = automaton.cache.table()
         with limited_work():
-            self.planner = Planner(automaton, self.masker.index, self.endings)
+            self.planner = Planner(automaton, self.masker.index, self.endings, stop_ids)
 
     def prices(self, state: State, tokens: TokenSet | None = None) -> Prices:
         """Of all tokens, or of a set with its own texts."""
@@ -124,7 +125,8 @@ class _Walk:
         return past_the_end
 
     def _item(self, tokens: TokenSet, item: Item, array: Any, extra: float) -> list[TokenSet]:
-        outside = self._planner.of_thread((item, array)).length - self._planner.of_state(item.inner).length
+        whole, inside = self._planner.of_thread((item, array)).length, self._planner.of_state(item.inner).length
+        outside = whole - inside if inside < math.inf else whole
         self._items_open += 1
         exits = self.visit(tokens, item.inner, extra + outside + _SLACK)
         self._items_open -= 1

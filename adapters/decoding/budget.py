@@ -4,9 +4,12 @@ A token is allowed if the cheapest ending after it still fits, or if it is the n
 already planned. So there is always a token, and the mask narrows only near the end.
 """
 
+import math
+from functools import partial
 from typing import Any, NamedTuple
 
 from vocabridge.automaton.stacks import State
+from vocabridge.automaton.token_sets import Ids
 from vocabridge.budgets.plans import Plan
 from vocabridge.budgets.prices import Pricer, Prices
 from vocabridge.decoding.compiled import CompiledGrammar
@@ -32,10 +35,11 @@ class _Planned(NamedTuple):
 
 
 class Budget:
-    def __init__(self, limit: int, compiled: CompiledGrammar, cursor: Cursor, at_gate: AtGate) -> None:
+    def __init__(self, limit: int, compiled: CompiledGrammar, cursor: Cursor, at_gate: AtGate, stop_ids: Ids) -> None:
         if type(limit) is not int or limit < 1:
             raise UsageError(f"finish_within must be an int of 1 or more, not {limit!r}")
         self.limit, self._compiled = limit, compiled
+        self._stop_ids = frozenset(stop_ids)
         self._pricer: Pricer | None = None
         self._planned: _Planned | None = None
         try:
@@ -49,13 +53,17 @@ class Budget:
             raise UsageError(
                 f"finish_within cannot be kept for this {compiled.source.kind} grammar: {error}"
             ) from error
+        if needed == math.inf:
+            raise UsageError(
+                f"finish_within cannot be kept: no tokens spell the shortest text, leaving out the stop_ids {stop_ids}"
+            )
         if needed > limit:
             raise _too_few(limit, str(needed))
 
-    def has_narrowed(self, position: int) -> bool:
-        """Whether any mask before this position lost a token."""
+    def has_narrowed(self) -> bool:
+        """Whether any mask so far lost a token. The latest counts too, as an EOS that it forces may go unreported."""
         planned = self._planned
-        while planned and not (planned.is_narrowed and planned.position < position):
+        while planned and not planned.is_narrowed:
             planned = planned.earlier
         return planned is not None
 
@@ -97,14 +105,15 @@ class Budget:
             raise BackendError("the automaton cannot follow it, so nothing knows how far away its end is")
         pricer = self._pricer
         if pricer is None or pricer.automaton is not automaton:
-            pricer = self._pricer = automaton.cache.get(Pricer, lambda: Pricer(automaton, self._compiled.vocab))
+            build = partial(Pricer, automaton, self._compiled.vocab, self._stop_ids)
+            pricer = self._pricer = automaton.cache.get((Pricer, self._stop_ids), build)
         return pricer, state
 
     def _plan(self, pricer: Pricer, state: State, at_gate: AtGate) -> Plan:
         with limited_work():
             plan = pricer.planner.of_state(state)
         for token_id in reversed(at_gate[0].way_through(at_gate[1], plan.window) if at_gate else []):
-            plan = plan.after_token(self._compiled.vocab.ids_for(self._compiled.vocab[token_id]))
+            plan = pricer.planner.before_tokens(self._compiled.vocab.ids_for(self._compiled.vocab[token_id]), plan)
         return plan
 
     def _at_gate(

@@ -87,6 +87,18 @@ def test_only_a_named_token_is_a_token(grammar, first, backend):
     assert allowed(vb.Constraint(grammar, SPECIAL, backend).matcher()) == first
 
 
+@pytest.mark.parametrize("finish_within", [None, 3])
+@pytest.mark.parametrize("backend", ["automaton", "llguidance"])
+def test_a_named_token_at_which_the_engine_stops_can_only_end_the_text(backend, finish_within):
+    call = Grammar.token("<call>")
+    grammar = Grammar.one_of(Grammar.sequence("a", call), Grammar.sequence(call, "b"))
+    matcher = vb.Constraint(grammar, SPECIAL, backend).matcher(stop_ids=[257], finish_within=finish_within)
+    assert allowed(matcher) == [ord("a")]
+    for token_id in ord("a"), 257:
+        matcher.accept_token(token_id)
+    assert (matcher.is_finished, matcher.text) == (True, "a")
+
+
 def test_lark_names_an_added_token_that_is_not_special():
     assert vb.Constraint(Grammar.lark('start: <think> "a"'), SPECIAL).matcher().validate([258, ord("a"), 256]) == 3
 

@@ -162,3 +162,26 @@ def test_a_call_is_not_begun_if_it_cannot_end():
 def test_a_budget_that_cannot_be_kept_is_refused(grammar, limit, cause):
     with pytest.raises(vb.UsageError, match=cause):
         vb.Constraint(grammar, BYTES).matcher(finish_within=limit)
+
+
+@pytest.mark.parametrize(
+    ("name", "stops"), [("order", ['"}', '":']), ("order", ["0"]), ("unique", ['"']), ("kbnf", ['"'])]
+)
+def test_no_ending_counts_on_a_token_that_the_engine_stops_at(name, stops):
+    constraint, rng = vb.Constraint(GRAMMARS[name], SMOLLM2), random.Random(0)
+    stop_ids = [constraint.vocab.text_id(text.encode()) for text in stops]
+    least = shortest(constraint, stop_ids=stop_ids)
+    for limit in least, least + 20:
+        assert ramble(constraint.matcher(stop_ids, finish_within=limit), rng).position <= limit
+
+
+def test_an_ending_that_needs_a_stop_token_is_refused():
+    with pytest.raises(vb.UsageError, match=r"stop_ids \(10,\)"):
+        vb.Constraint(Grammar.regex("a\nb"), BYTES).matcher([10], finish_within=9)
+
+
+def test_a_forced_eos_counts_as_shortening_before_it_is_reported():
+    matcher = vb.Constraint(Grammar.regex("[0-9]+"), BYTES).matcher(finish_within=3)
+    for byte in b"12":
+        matcher.accept_token(byte)
+    assert (allowed(matcher), matcher.was_shortened) == (list(BYTES.eos_ids), True)

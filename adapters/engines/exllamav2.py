@@ -11,12 +11,13 @@ from collections.abc import Set as AbstractSet
 from copy import copy
 from functools import partial
 from typing import Any
+from weakref import ref
 
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.logits import mask_rows
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
-from vocabridge.engines.hook import Hook, check_internals, is_over, running, shared_filter_error
+from vocabridge.engines.hook import Hook, Run, check_internals, is_over, running, shared_filter_error
 from vocabridge.errors import GenerationError, UsageError
 from vocabridge.grammar import T
 from vocabridge.masks import Masks, allowed_ids
@@ -61,7 +62,7 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
 
     def begin(self, prefix_str: str | list[str] | None = None) -> None:
         self._unhealed_ids = ()
-        self._stream = self._settings = None
+        self._stream = self._settings = self._run = None
         if call := running(_DYNAMIC):
             with _beginning:
                 self._begin_job(call["self"])
@@ -73,10 +74,10 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
             self._begin_stream(generator, generator.stop_tokens, call.get("last_token"))
         elif call := running(_BASE):
             stops = [] if call["stop_token"] is None else [call["stop_token"]]
-            self._settings = call["gen_settings"]
+            self._settings, self._run = call["gen_settings"], ref(Run.of(call))
             self._begin_stream(call["self"], stops, call["unhealed_token"])
         else:
-            self._job, self.generation = None, self._options.start(self.constraint)
+            self._job, self.generation = None, self._options.start_or_fail(self.constraint)
             if prefix := "".join(prefix_str or ""):
                 self._unhealed_ids = self.constraint.vocab.ids_for(prefix.encode())
         if call:  # the sampler honours this only on the list path, and only for one EOS
@@ -147,13 +148,12 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         return bool(bias.flatten()[list(self.generation.matcher.eos_ids)].isneginf().all())
 
     def _has_engine_stopped(self) -> bool:
-        is_base_generator = self._settings is not None and self._stream is None
-        return is_over(self._job) or (is_base_generator and not running(_BASE))
+        return is_over(self._job) or super()._has_engine_stopped()
 
     def _begin_job(self, job: Any) -> None:
         previous_job, self._job = self._job, job
         prompt = job.sequences[0].sequence_ids.torch()[0].numpy()
-        self.generation = self._options.start(self.constraint, prompt, job.stop_tokens)
+        self.generation = self._options.start_or_fail(self.constraint, prompt, job.stop_tokens)
         job.stop_tokens.update(self.generation.matcher.eos_ids)  # a job has none by default
         job.generator.iterate_ngram_gen = partial(_with_our_drafts, job.generator)  # used under `use_ngram_draft`
         if error := shared_filter_error(previous_job, job):
@@ -165,7 +165,7 @@ class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-typ
         # These generators let the filter mask the healed token, so it is held to what the prompt had.
         self._unhealed_ids = () if unhealed is None else [unhealed[0].item()]
         prompt = [*generator.sequence_ids[0].tolist(), *self._unhealed_ids]
-        self._job, self.generation = None, self._options.start(self.constraint, prompt, stops)
+        self._job, self.generation = None, self._options.start_or_fail(self.constraint, prompt, stops)
 
 
 def _with_our_drafts(generator: Any, results: list[Any]) -> Any:

@@ -51,7 +51,8 @@ class ConstraintFilter(Hook[T], Filter):  # type: ignore[misc,valid-type]
         job.get_ngram_draft = partial(self._draft, job)  # asked for if the generator has `ngram_match_min`
 
     def reset(self) -> None:
-        self.generation = self._options.start(self.constraint, self._prompt, self.job.stop_tokens if self.job else ())
+        stops = self.job.stop_tokens if self.job else ()
+        self.generation = self._options.start_or_fail(self.constraint, self._prompt, stops)
         if self._refusal:
             self.generation.fail(self._refusal)
 

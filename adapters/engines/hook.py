@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from types import CodeType, FrameType
 from typing import Any, Generic
+from weakref import ref
 
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
@@ -29,6 +30,34 @@ class Options:
         stop_ids = (*self._stop_ids, *(i for i in stops if 0 <= i < constraint.vocab.size))
         return Generation(constraint.matcher(stop_ids, self._start_after, prompt, self._finish_within))
 
+    def start_or_fail(
+        self, constraint: Constraint[T], prompt: Sequence[int] = (), stops: Iterable[int] = ()
+    ) -> Generation[T]:
+        """For use inside an engine. The prompt or the stops may rule out the budget, which ends this sequence alone."""
+        try:
+            return self.start(constraint, prompt, stops)
+        except Error as error:
+            return self.failed(constraint, error)
+
+    def failed(self, constraint: Constraint[T], error: Error) -> Generation[T]:
+        generation = Generation(constraint.matcher(self._stop_ids))
+        generation.fail(error)
+        return generation
+
+    def check(self, constraint: Constraint[T]) -> Generation[T]:
+        """Raise for options that no prompt could make right, and give a sequence that has not begun."""
+        Options(self._stop_ids, None, self._finish_within).start(constraint)  # a prompt may end with the marker
+        return Options(self._stop_ids, self._start_after).start(constraint)
+
+
+class Run:
+    """One call of an engine's function. Only that call's variables hold it, so it is freed when the call ends."""
+
+    @staticmethod
+    def of(call: dict[str, Any]) -> "Run":
+        run: Run = call.setdefault("vocabridge_run", Run())
+        return run
+
 
 class Hook(Generic[T]):
     """A hook that serves one sequence at a time. Its properties describe the latest one."""
@@ -38,38 +67,47 @@ class Hook(Generic[T]):
     ) -> None:
         self.constraint = constraint
         self._options = Options(stop_ids, start_after, finish_within)
-        self.generation = self._options.start(constraint)  # bad options raise here, not inside the engine
+        self.generation = self._options.check(constraint)
+        self._run: ref[Run] | None = None  # for an engine that has no other way to show that it has stopped
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.generation!r}>"
 
     @property
     def text(self) -> str:
-        return self.generation.text
+        return self._outcome().text
 
     @property
     def error(self) -> Error | None:
         """Why the sequence has no result: the hook had to end it, or the engine cut it off."""
-        if self.generation.error or not self._has_engine_stopped():
-            return self.generation.error
-        ended = self.generation.fork()
-        ended.close()
-        return ended.error
+        return self._outcome().error
 
     @property
     def was_shortened(self) -> bool:
-        return self.generation.was_shortened
+        return self._outcome().was_shortened
 
     def result(self) -> T:
         """The parsed value. Raises the error if the sequence failed, or `GenerationError` if it was cut off."""
-        return self.generation.result()
+        return self._outcome().result()
 
     def partial(self) -> Any:
         """The value so far."""
-        return self.generation.partial()
+        return self._outcome().partial()
+
+    def _outcome(self) -> Generation[T]:
+        if not self._has_engine_stopped():
+            return self.generation
+        ended = self.generation.fork()
+        for token_id in self._unreported_tokens():
+            ended.feed(token_id)
+        ended.close()
+        return ended
 
     def _has_engine_stopped(self) -> bool:
-        return False
+        return self._run is not None and self._run() is None
+
+    def _unreported_tokens(self) -> Sequence[int]:
+        return ()
 
 
 def is_over(job: Any) -> bool:

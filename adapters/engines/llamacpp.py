@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,9 @@ from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.history import Batch
-from vocabridge.engines.hook import Hook, Options, check_internals, running
+from vocabridge.engines.hook import Hook, Options, Run, check_internals, running
 from vocabridge.engines.runs import MAX_DRAFT, OnToken, Prompt, as_constraint, prompt_ids, run_to_the_end, token_limits
-from vocabridge.errors import GenerationError, UsageError
+from vocabridge.errors import Error, GenerationError, UsageError
 from vocabridge.grammar import Grammar, T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
@@ -24,7 +25,9 @@ from vocabridge.vocab.vocabulary import TokenIds
 llama_cpp = require("llama_cpp", "llamacpp")
 
 _GENERATE = inspect.unwrap(llama_cpp.Llama.generate).__code__
+_COMPLETE = inspect.unwrap(llama_cpp.Llama._create_completion).__code__
 check_internals("llama-cpp-python", _GENERATE, "self", "sample_idx")
+check_internals("llama-cpp-python", _COMPLETE, "completion_tokens", "max_tokens")
 
 
 class ConstraintLogitsProcessor(Hook[T]):
@@ -42,14 +45,15 @@ class ConstraintLogitsProcessor(Hook[T]):
         finish_within: int | None = None,
     ) -> None:
         super().__init__(constraint, stop_ids, start_after, finish_within)
-        self._sampler: Any = None
         self._batch: Batch | None = None
+        self._completion: _Completion | None = None
 
     def __call__(self, input_ids: NDArray[Any], scores: NDArray[Any]) -> NDArray[Any]:
         try:
             self._follow(input_ids)
         except Exception as error:  # llama.cpp would swallow it and go on unconstrained
-            self.generation.fail(GenerationError(f"cannot follow the generation: {error!r}"))
+            cause = error if isinstance(error, Error) else GenerationError(f"cannot follow the generation: {error!r}")
+            self.generation = self._options.failed(self.constraint, cause)
         restrict(scores, [self.generation])
         return scores
 
@@ -61,16 +65,34 @@ class ConstraintLogitsProcessor(Hook[T]):
         return [*processors, self]
 
     def _follow(self, input_ids: NDArray[Any]) -> None:
-        # Each run has its own sampler, and only the run knows where its unverified drafts begin.
         call = running(_GENERATE)
-        sampler = call["self"]._sampler if call else None
-        ids = input_ids[None, : call["sample_idx"] + 1 if call else None]
-        if not (self._batch and sampler is self._sampler and self._batch.follow(ids, None if call else 1)):
+        run = ref(Run.of(call)) if call else None
+        ids = input_ids[None, : call["sample_idx"] + 1 if call else None]  # unverified drafts may follow
+        if not (self._batch and run == self._run and self._batch.follow(ids, None if call else 1)):
+            self._run, self._batch, self._completion = run, None, _Completion.running()
             stops = vb.load_vocabulary(call["self"]).eos_ids if call else ()
-            self._sampler, self._batch = sampler, Batch([self.constraint], ids, self._options, stops)
+            self._batch = Batch([self.constraint], ids, self._options, stops)
         [generation] = self._batch.generations
         assert generation
         self.generation = generation
+
+    def _unreported_tokens(self) -> Sequence[int]:
+        """The last token of a completion that reached `max_tokens`. Any other ends with EOS or a stop string."""
+        completion = self._completion
+        if completion is None or len(completion.tokens) < completion.limit:
+            return ()
+        return completion.tokens[completion.start + self.generation.length :]
+
+
+class _Completion(NamedTuple):
+    tokens: list[int]  # llama-cpp-python's own list, which grows
+    start: int  # it begins with BOS if the prompt is empty
+    limit: int
+
+    @classmethod
+    def running(cls) -> "_Completion | None":
+        call = running(_COMPLETE)
+        return cls(call["completion_tokens"], len(call["completion_tokens"]), call["max_tokens"]) if call else None
 
 
 def generate(

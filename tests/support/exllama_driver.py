@@ -52,9 +52,16 @@ def check_a_cut_off_job_and_one_with_a_budget(engine):
     assert cut.error is None
     for constrained in cut, short:
         engine.complete([constrained], max_new_tokens=5)
-    assert ("incomplete" in str(cut.error), short.error, short.result(), short.was_shortened) == (
-        True,
-        None,
-        "77;",
-        True,
-    )
+    assert "incomplete" in str(cut.error)
+    assert (short.error, short.result(), short.was_shortened) == (None, "77;", True)
+    open_ended = engine.filter("7+", finish_within=3)
+    engine.complete([open_ended])
+    assert (open_ended.result(), open_ended.was_shortened) == ("77", True)
+
+
+def check_a_budget_that_depends_on_the_prompt(engine):
+    options = {"start_after": "The answer:", "finish_within": 3}
+    fitting, failing = engine.filter("12", **options), engine.filter("12", **options)
+    run_jobs(engine.generator, [engine.job([failing]), engine.job([fitting], prompt="The answer:")])
+    assert (fitting.result(), failing.text) == ("12", "")
+    assert "too few" in str(failing.error)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from examples import run_examples
 from exllama_cpu import import_v2, run_jobs, v2_arguments, v2_tokenizer
-from exllama_driver import Driver, check_a_cut_off_job_and_one_with_a_budget
+from exllama_driver import Driver, check_a_budget_that_depends_on_the_prompt, check_a_cut_off_job_and_one_with_a_budget
 from matrix import PROMPT, Matrix
 from models import SMOLLM2, model_folder
 
@@ -215,6 +215,10 @@ def test_our_drafts_save_passes(engine):
 
 def test_a_job_that_is_cut_off_has_an_error_unless_it_has_a_budget(engine):
     check_a_cut_off_job_and_one_with_a_budget(engine)
+
+
+def test_a_budget_that_the_prompt_rules_out_ends_that_job_alone(engine):
+    check_a_budget_that_depends_on_the_prompt(engine)
 
 
 @pytest.mark.parametrize("top_tokens", [0, 5])

@@ -144,3 +144,31 @@ def test_each_way_finishes_within_its_budget(llm):
     chat(llm, processor, story, max_tokens=8)
     assert generation.result() == processor.result()
     assert generation.was_shortened and processor.was_shortened
+
+
+def test_the_processor_knows_of_a_cut_and_of_the_last_token(llm):
+    processor = ConstraintLogitsProcessor(constrain(llm, "1-2-3"))
+    for _ in llm("Count:", logits_processor=processor, max_tokens=4, stream=True):
+        assert processor.error is None or processor.text == "1-2-"
+    assert (processor.text, "incomplete" in str(processor.error)) == ("1-2-", True)
+    llm("Count:", logits_processor=processor, max_tokens=5)
+    assert (processor.result(), processor.error) == ("1-2-3", None)
+
+
+def test_a_text_that_could_go_on_keeps_its_last_token(llm):
+    processor = ConstraintLogitsProcessor(constrain(llm, "[0-9]{1,9}"))
+    [choice] = llm("Pi is 3.", logits_processor=processor, max_tokens=3, temperature=0)["choices"]
+    assert processor.result() == choice["text"] == "141"
+
+
+def test_a_stop_string_is_no_part_of_the_result(llm):
+    processor = ConstraintLogitsProcessor(constrain(llm, "12(,3)?"))
+    bias = {processor.constraint.vocab.text_id(b","): 100}
+    assert chat(llm, processor, stop=",", logit_bias=bias) == processor.result() == "12"
+
+
+def test_a_budget_that_the_prompt_rules_out_is_an_error(llm):
+    processor = ConstraintLogitsProcessor(constrain(llm, "12"), start_after="The answer:", finish_within=3)
+    assert llm("The answer:", logits_processor=processor)["choices"][0]["text"] == processor.result() == "12"
+    assert llm("Think.", logits_processor=processor)["choices"][0]["text"] == processor.text == ""
+    assert "too few" in str(processor.error)

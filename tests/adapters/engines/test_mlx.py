@@ -51,6 +51,20 @@ def test_a_prompt_that_extends_the_last_run_starts_afresh(engine):
     assert engine.tokens([processor], [50, 60, first[0]]) == first
 
 
+def test_a_cut_is_an_error_once_the_run_is_over(engine):
+    processor = processor_for(engine, "1-2-3")
+    for _ in mlx_lm.stream_generate(engine.model, engine.tokenizer, [50], 2, logits_processors=[processor]):
+        assert processor.error is None
+    assert (processor.text, "incomplete" in str(processor.error)) == ("1-", True)
+
+
+def test_two_streams_that_take_turns_share_one_processor(engine):
+    processor = processor_for(engine, "1-2-3")
+    stream = partial(mlx_lm.stream_generate, engine.model, engine.tokenizer, logits_processors=[processor])
+    pairs = [(one.text, other.text) for one, other in zip(stream([50]), stream([60]), strict=True)]
+    assert ["".join(texts) for texts in zip(*pairs, strict=True)] == ["1-2-3"] * 2
+
+
 def test_a_draft_model(engine):
     processor = processor_for(engine, "[0-9]{6};", finish_within=8)
     tokens = engine.tokens([processor], [50, 60], draft_model=engine.model)

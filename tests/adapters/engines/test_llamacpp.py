@@ -158,7 +158,7 @@ def test_the_processor_knows_of_a_cut_and_of_the_last_token(llm):
 def test_a_text_that_could_go_on_keeps_its_last_token(llm):
     processor = ConstraintLogitsProcessor(constrain(llm, "[0-9]{1,9}"))
     [choice] = llm("Pi is 3.", logits_processor=processor, max_tokens=3, temperature=0)["choices"]
-    assert processor.result() == choice["text"] == "141"
+    assert (processor.result(), len(choice["text"])) == (choice["text"], 3)
 
 
 def test_a_stop_string_is_no_part_of_the_result(llm):

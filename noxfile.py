@@ -92,3 +92,4 @@ def bench_vllm(session):
     install_vllm(session)
     for script in "vllm_steps", "sglang_steps":
         session.run("python", f"scripts/bench/{script}.py", *session.posargs)
+    session.run("python", "scripts/bench/vllm_pauses.py")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic
 
-from vocabridge.decoding.compiled import CompiledGrammar, compile_once
+from vocabridge.decoding.compiled import Backends, CompiledGrammar, compile_once
 from vocabridge.decoding.gates import OPENING_SPACE, GateState, gate_for, never_first, padding_after_marker
 from vocabridge.decoding.markers import Markers, StartAfter
 from vocabridge.errors import GrammarError, UsageError, VocabularyError
@@ -33,12 +33,13 @@ class Constraint(Generic[T]):
     _compiled: CompiledGrammar = field(compare=False, repr=False)
 
     def __init__(
-        self, grammar: Grammar[T], vocab: Any, backend: str | None = None, leading_space: bool | None = None
+        self, grammar: Grammar[T], vocab: Any, backend: Backends = None, leading_space: bool | None = None
     ) -> None:
         if not isinstance(grammar, Grammar):
             raise GrammarError(f"expected a Grammar such as Grammar.regex(...), not a {type(grammar).__name__}")
-        if not isinstance(backend, str | None):
-            raise UsageError(f"backend must be a name or None, not {backend!r}")
+        is_tuple_of_names = isinstance(backend, tuple) and all(isinstance(name, str) for name in backend)
+        if not (isinstance(backend, str | None) or is_tuple_of_names):
+            raise UsageError(f"backend must be a name, a tuple of names or None, not {backend!r}")
         vocab = load_vocabulary(vocab)
         compiled = compile_once(Source(grammar.kind, grammar.source, grammar.max_whitespace), vocab, backend or None)
         set_field = partial(object.__setattr__, self)  # as a frozen dataclass must

@@ -16,18 +16,21 @@ from vocabridge.vocab.vocabulary import Vocabulary
 _USUAL_BACKENDS = ("automaton", "llguidance", "kbnf")
 _BACKENDS_BY_KIND = {"kbnf": ("kbnf", "automaton"), "lark": ("llguidance",)}
 
+Backends = str | tuple[str, ...] | None  # one, several in the order to try, or the usual ones
+
 
 class CompiledGrammar:
     """A grammar on the backend that was named, or else on the first that can run it, with the others in reserve."""
 
-    def __init__(self, source: Source, vocab: Vocabulary, backend: str | None) -> None:
+    def __init__(self, source: Source, vocab: Vocabulary, backend: Backends) -> None:
         self.source, self.vocab, self.named_backend = source, vocab, backend
         self.masks = vocab.owned(Masks)
         self._cache = Cache()
         self.gate_masks: dict[Hashable, Mask] = self._cache.table()
         self.never_first: bytes | None = None  # the gates find it when they need it
         self._runners: dict[str, Runner | GrammarError] = {}
-        names = (backend,) if backend else _BACKENDS_BY_KIND.get(source.kind, _USUAL_BACKENDS)
+        usual = _BACKENDS_BY_KIND.get(source.kind, _USUAL_BACKENDS)
+        names = (backend,) if isinstance(backend, str) else backend or usual
         if not backend and len(names) > 1:
             source.tree  # noqa: B018 (no backend can run what cannot be read)
         refusals = []
@@ -74,7 +77,7 @@ class _Settings:
 _RECENT_VOCABULARIES = Cache(is_costly=True, most=8)
 
 
-def compile_once(source: Source, vocab: Vocabulary, backend: str | None) -> CompiledGrammar:
+def compile_once(source: Source, vocab: Vocabulary, backend: Backends) -> CompiledGrammar:
     owner = _RECENT_VOCABULARIES.get(vocab, lambda: vocab, BYTES_PER_TOKEN * len(vocab))
 
     def build() -> CompiledGrammar:

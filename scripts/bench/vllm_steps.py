@@ -2,8 +2,6 @@
 
 import os
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +21,6 @@ from vllm.v1.structured_output.backend_types import StructuredOutputOptions
 from vllm.v1.structured_output.backend_xgrammar import XgrammarBackend
 from workloads import record_cases
 
-import vocabridge as vb
 from vocabridge.engines.generation import Generation
 from vocabridge.engines.vllm.grammars import Grammar
 
@@ -51,35 +48,6 @@ def contestant(model, new_grammar, bitmask, case):
         yield stage, watch.laps
 
 
-COSTLY = {
-    "a regex past the limit": vb.Grammar.regex("a?" * 100_000),
-    "5,000 properties": vb.Grammar.json_schema({"properties": {f"k{n}": {"maxLength": n} for n in range(5000)}}),
-    "KBNF of 3,000 rules": vb.Grammar.kbnf("".join(f'start ::= "w{n}" #"[a-z]{{{n % 9}}}{n}";' for n in range(3000))),
-}
-
-
-def pauses(model, cases, bitmask):
-    """The longest that a step for 32 requests takes while another request's grammar is compiled on a thread."""
-    running = [(ours(model, case), case.rows[0]) for case in cases[:32]]
-
-    def step(number):
-        for grammar, ids in running:
-            if number % len(ids) == 0:
-                grammar.reset()
-            grammar.accept_tokens("request", [ids[number % len(ids)]])
-            grammar.fill_bitmask(bitmask, 0)
-        time.sleep(0.005)  # a forward pass, which lets go of the GIL
-
-    for number in range(200):
-        step(number)
-    for name, costly in COSTLY.items():
-        with ThreadPoolExecutor(1) as pool:
-            watch, compiling = Stopwatch(), pool.submit(vb.Constraint, costly, model.vocab)
-            while not compiling.done():
-                watch(step, number := number + 1)
-        print(f"{name}: {sum(watch.laps) / 1e6:.2f} s to compile, longest step {max(watch.laps) / 1000:.0f} ms")
-
-
 if __name__ == "__main__":
     for model, cases in models_and_cases(schema_parser(__doc__).parse_args()):
         grammars = {"vocabridge": partial(ours, model)}
@@ -91,6 +59,5 @@ if __name__ == "__main__":
         for each in contestants.values():
             list(each(*record_cases(model, 1, 50)))  # vocabularies are built once
         race(f"vLLM {model.name} schemas", contestants, cases)
-        pauses(model, cases, bitmask)
         for length in (50, 5000):
             race(f"vLLM {model.name} 1×{length} tokens", contestants, record_cases(model, 1, length))

@@ -8,6 +8,7 @@ from models import SMOLLM2
 from vllm import SamplingParams
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from walks import BYTES
 
 import vocabridge as vb
 from vocabridge.conformance.engine import MAX_TOKENS, Outcome
@@ -16,6 +17,15 @@ from vocabridge.engines.vllm import ARGUMENT, ConstrainedRequest
 
 def regex(pattern, **options):
     return ConstrainedRequest(vb.Grammar.regex(pattern), **options)
+
+
+def test_kbnf_compiles_in_the_server_only_if_it_is_named_or_needed():
+    plain, left_recursive = (
+        vb.Grammar.kbnf('start ::= "a";'),
+        vb.Grammar.kbnf('start ::= x "a" | "b"; x ::= start "c";'),
+    )
+    requests = [ConstrainedRequest(plain), ConstrainedRequest(plain, "kbnf"), ConstrainedRequest(left_recursive)]
+    assert [request.compile(BYTES).backend for request in requests] == ["automaton", "kbnf", "kbnf"]
 
 
 def scheduler_of(llm):

@@ -45,7 +45,7 @@ def client(folder):
         yield client
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def chat(client, folder):
     vocab = vb.load_vocabulary(folder)
 
@@ -97,6 +97,7 @@ def test_structured_outputs(chat, client, options, text):
         ({"structured_outputs": {"regex": "a"}, "use_beam_search": True}, "beam search"),
         ({"structured_outputs": {"regex": "1234"}, "finish_within": 2}, "needs 5 tokens"),
         ({"finish_within": 9}, "needs a response_format"),
+        (ConstrainedRequest(vb.Grammar.regex("a"), start_after="").extra_body(), "start_after"),
         (ConstrainedRequest(vb.Grammar.regex("a")).extra_body(response_format={"type": "json_object"}), "one grammar"),
     ],
 )
@@ -151,3 +152,24 @@ def test_many_clients_beside_a_costly_grammar(chat):
 
 def test_the_example(client):
     run_examples("docs/engines/vllm.md", slice(2, 3), client=client)
+
+
+class TestOtherParsers:
+    """One that asks for plain JSON when a call must be made, and one that does not name the end of reasoning."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def client(cls, folder):
+        parsers = {"reasoning_parser": "hunyuan_a13b", "tool_call_parser": "xlam", "enable_auto_tool_choice": True}
+        with serving(str(folder), middleware=MIDDLEWARE, served_model_name=SMOLLM2, **parsers) as client:
+            yield client
+
+    def test_arguments_that_vllm_alone_cannot_enforce(self, chat):
+        tool = {"type": "function", "function": {"name": "f", "parameters": PARAMETERS | {"properties": {"n": UNIQUE}}}}
+        choice = {"type": "function", "function": {"name": "f"}}
+        [called] = chat("1", ",", tools=[tool], tool_choice=choice, extra_body={"include_reasoning": False}).choices
+        assert json.loads(called.message.tool_calls[0].function.arguments) == {"n": [1, 2]}
+
+    def test_a_budget_that_cannot_close_reasoning_is_refused(self, chat):
+        with pytest.raises(openai.BadRequestError, match="names no end"):
+            chat(extra_body={"structured_outputs": {"regex": "7"}, "finish_within": 6})

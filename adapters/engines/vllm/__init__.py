@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Generic
 
+from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.vllm.answers import Ending, answer_in, byte_matcher, text_of
 from vocabridge.errors import GenerationError, GrammarError, UsageError, incomplete
@@ -11,6 +12,7 @@ from vocabridge.grammar import Grammar, T
 from vocabridge.readers.source import Source
 from vocabridge.results.parsers import parsing
 from vocabridge.vocab.errors import require
+from vocabridge.vocab.vocabulary import Vocabulary
 
 SCHEDULER = "vocabridge.engines.vllm.scheduler.Scheduler"
 MIDDLEWARE = "vocabridge.engines.vllm.middleware.Middleware"
@@ -77,6 +79,11 @@ class ConstrainedRequest(Generic[T]):
         """Whether `finish_within` may have changed the text."""
         ending = Ending.read(getattr(completion, "stop_reason", None))
         return ending.was_shortened if ending else self.finish_within is not None
+
+    def compile(self, vocab: Vocabulary) -> Constraint[T]:
+        """For the server's side. kbnf holds the GIL as it compiles, which pauses all requests, so it comes second."""
+        backend = self.backend or (("automaton", "kbnf") if self.grammar.kind == "kbnf" else None)
+        return Constraint(self.grammar, vocab, backend, self.leading_space)
 
     def to_json(self) -> str:
         grammar = {name: getattr(self.grammar, name) for name in ("kind", "source", "max_whitespace")}

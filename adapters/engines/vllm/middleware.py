@@ -9,6 +9,7 @@ from typing import Any
 from fastapi import HTTPException, Request
 
 from vocabridge.constraint import Constraint
+from vocabridge.engines.hook import Options
 from vocabridge.engines.vllm import ARGUMENT, GUARD, NO_BEAMS, TAKES_TOOLS, ConstrainedRequest, is_guard
 from vocabridge.errors import Error, GrammarError, UsageError
 from vocabridge.grammar import Grammar
@@ -70,8 +71,7 @@ def rewritten(body: dict[str, Any], vocab: Vocabulary) -> dict[str, Any]:
     if body.get("use_beam_search"):
         raise UsageError(NO_BEAMS)
     asked = asked if budget is None else replace(asked, finish_within=budget)
-    constraint = Constraint(asked.grammar, vocab, asked.backend, asked.leading_space)
-    constraint.matcher(finish_within=asked.finish_within)
+    Options(start_after=asked.start_after, finish_within=asked.finish_within).check(asked.compile(vocab))
     body.pop("response_format", None)
     return body | {"vllm_xargs": arguments | {ARGUMENT: asked.to_json()}, "structured_outputs": {"regex": GUARD}}
 

@@ -114,7 +114,7 @@ class Scheduler(scheduler.Scheduler):  # type: ignore[misc]
                 raise UsageError("finish_within cannot count what vLLM's own parser adds; give start_after too")
             return Spliced(_resolved(its_own), self._grammar(request, asked))
         if not covers_the_turn:
-            asked = replace(asked, start_after=self._end_of_reasoning(request, knows_reasoning))
+            asked = replace(asked, start_after=self._end_of_reasoning(request, asked, knows_reasoning))
         if covers_the_turn or asked.start_after is not None:
             request.structured_output_request.reasoning_ended = True  # the matcher must see every token
         return self._grammar(request, asked)
@@ -127,7 +127,7 @@ class Scheduler(scheduler.Scheduler):  # type: ignore[misc]
         except GrammarError:
             return _resolved(its_own)
 
-    def _end_of_reasoning(self, request: Any, knows_reasoning: bool) -> str | None:
+    def _end_of_reasoning(self, request: Any, asked: ConstrainedRequest, knows_reasoning: bool) -> str | None:
         """vLLM would wait for it too, but would let the model stop first, and would count no budget."""
         manager, prompt = self.structured_output_manager, request.prompt_token_ids or []
         if not manager.reasoner_cls or manager.enable_in_reasoning:
@@ -139,6 +139,8 @@ class Scheduler(scheduler.Scheduler):  # type: ignore[misc]
             reasoner = manager.reasoner_cls(tokenizer=manager.tokenizer, chat_template_kwargs=_THINKING)
             start = reasoner.reasoning_start_str
             is_open = bool(start) and Markers.read(start, self._vocab).ends(prompt, self._vocab)
+        if is_open and not reasoner.reasoning_end_str and asked.finish_within is not None:
+            raise UsageError("finish_within cannot close reasoning, as vLLM's parser names no end; give start_after")
         return reasoner.reasoning_end_str if is_open else None
 
     def _grammar(self, request: Any, asked: ConstrainedRequest) -> Grammar:
@@ -147,7 +149,7 @@ class Scheduler(scheduler.Scheduler):  # type: ignore[misc]
                 request.stop_reason = Ending(len(generation.text), generation.was_shortened).write()
 
         params = request.sampling_params
-        constraint = vb.Constraint(asked.grammar, self._vocab, asked.backend, asked.leading_space)
+        constraint = asked.compile(self._vocab)
         budget = None if asked.finish_within is None else token_limits(None, asked.finish_within, request.max_tokens)[1]
         options = Options(start_after=asked.start_after, finish_within=budget)
         generation = options.start(constraint, request.prompt_token_ids or (), params.all_stop_token_ids)

@@ -124,6 +124,7 @@ def test_a_grammar_goes_to_the_first_backend_that_can_run_it():
     assert vb.Constraint(left_recursive, VOCAB).backend == "llguidance"
     with pytest.raises(vb.GrammarError, match="begin with each other"):
         vb.Constraint(left_recursive, VOCAB, "automaton")
+    assert vb.Constraint(left_recursive, VOCAB, ("automaton", "kbnf")).backend == "kbnf"
     too_wide_for_kbnf = vb.Grammar.kbnf('start ::= #ex"a.{30}b" "!";')
     assert vb.Constraint(too_wide_for_kbnf, VOCAB).backend == "automaton"
 

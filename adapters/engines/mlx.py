@@ -43,7 +43,8 @@ class ConstraintLogitsProcessor(Hook[T]):
         speculative = running(_SPECULATIVE)
         call = speculative or running(_PLAIN)
         run = Run.of(call) if call else None  # a batch has none
-        self._run, self._knows_the_output = run and ref(run), bool(call and not speculative)
+        self._run = ref(run) if run else None
+        self._knows_the_output = call is not None and speculative is None
         by_history = self._histories.setdefault(run or self, OrderedDict())
         ids = np.array(tokens, np.int32)
         before = by_history.get(hash(ids[:-1].tobytes()))

@@ -20,10 +20,8 @@ def regex(pattern, **options):
 
 
 def test_kbnf_compiles_in_the_server_only_if_it_is_named_or_needed():
-    plain, left_recursive = (
-        vb.Grammar.kbnf('start ::= "a";'),
-        vb.Grammar.kbnf('start ::= x "a" | "b"; x ::= start "c";'),
-    )
+    plain = vb.Grammar.kbnf('start ::= "a";')
+    left_recursive = vb.Grammar.kbnf('start ::= x "a" | "b"; x ::= start "c";')
     requests = [ConstrainedRequest(plain), ConstrainedRequest(plain, "kbnf"), ConstrainedRequest(left_recursive)]
     assert [request.compile(BYTES).backend for request in requests] == ["automaton", "kbnf", "kbnf"]
 
@@ -196,6 +194,11 @@ class TestOtherSchedulers:
         assert isinstance(scheduler_of(llm), AsyncScheduler)
         outputs = llm.generate([PROMPT] * 2, request.sampling_params())
         assert [request.result(output.outputs[0]) for output in outputs] == ["1-2-3"] * 2
+
+    def test_a_budget_is_refused_where_the_parser_names_no_end_of_reasoning(self, start_llm, caplog):
+        llm = start_llm(SMOLLM2, reasoning_parser="hunyuan_a13b")
+        [output] = llm.generate(PROMPT, regex("7", finish_within=6).sampling_params())
+        assert (output.outputs[0].finish_reason, "names no end" in caplog.text) == ("error", True)
 
     def test_an_engine_without_a_tokenizer_is_refused(self, start_llm):
         with pytest.raises(vb.UsageError, match="a model with a tokenizer"):

@@ -154,22 +154,17 @@ def test_the_example(client):
     run_examples("docs/engines/vllm.md", slice(2, 3), client=client)
 
 
-class TestOtherParsers:
-    """One that asks for plain JSON when a call must be made, and one that does not name the end of reasoning."""
-
+class TestAParserThatAsksForPlainJson:
     @pytest.fixture(scope="class")
     @classmethod
     def client(cls, folder):
-        parsers = {"reasoning_parser": "hunyuan_a13b", "tool_call_parser": "xlam", "enable_auto_tool_choice": True}
+        parsers = {"tool_call_parser": "xlam", "enable_auto_tool_choice": True}
         with serving(str(folder), middleware=MIDDLEWARE, served_model_name=SMOLLM2, **parsers) as client:
             yield client
 
-    def test_arguments_that_vllm_alone_cannot_enforce(self, chat):
-        tool = {"type": "function", "function": {"name": "f", "parameters": PARAMETERS | {"properties": {"n": UNIQUE}}}}
-        choice = {"type": "function", "function": {"name": "f"}}
-        [called] = chat("1", ",", tools=[tool], tool_choice=choice, extra_body={"include_reasoning": False}).choices
-        assert json.loads(called.message.tool_calls[0].function.arguments) == {"n": [1, 2]}
-
-    def test_a_budget_that_cannot_close_reasoning_is_refused(self, chat):
-        with pytest.raises(openai.BadRequestError, match="names no end"):
-            chat(extra_body={"structured_outputs": {"regex": "7"}, "finish_within": 6})
+    def test_optional_arguments_come_in_any_order_which_vllm_alone_forbids(self, chat):
+        parameters = PARAMETERS | {"properties": {"a": {"enum": [7]}, "b": {"enum": [7]}}, "required": []}
+        tool = {"type": "function", "function": {"name": "f", "parameters": parameters}}
+        options = {"tools": [tool], "tool_choice": {"type": "function", "function": {"name": "f"}}}
+        [called] = chat(*',ba":7{}', **options).choices
+        assert called.message.tool_calls[0].function.arguments == '{"b":7,"a":7}'

@@ -39,8 +39,9 @@ def shapes(model, cases):
         contestants = hooks.contestants(engine, model)
         warm_up(contestants, model)
         workloads = {f"1×{length} tokens": record_cases(model, 1, length) for length in (50, 5000)}
-        if engine == "transformers":
+        if engine in ("transformers", "MLX"):
             workloads |= {f"{batch}×50 tokens": record_cases(model, batch, 50) for batch in (16, 128)}
+        if engine == "transformers":
             workloads |= {"regexes": regex_cases(model), "template": template_cases(model) * TEMPLATE_RUNS}
             workloads |= {"template with JSON": json_template_cases(model) * TEMPLATE_RUNS}
         for name, workload in workloads.items():

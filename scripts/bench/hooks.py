@@ -6,6 +6,7 @@ A contestant takes a model and a case, compiles, and returns `start`. `start()` 
 
 import ctypes
 import types
+from collections import defaultdict
 from functools import cache, partial
 
 import exllama_cpu
@@ -56,7 +57,7 @@ def run(start, model, documents, engine):
 
 def arguments(engine, ids, logits):
     if engine == "MLX":
-        return mx.array(ids[0].numpy()), mx.array(logits.numpy())
+        return list(map(mx.array, ids.numpy())), list(map(mx.array, logits.numpy()[:, None]))
     if not engine.startswith(("ExLlama", "RWKV")):
         return ids, logits
     if ids.shape[1] == len(PROMPT):
@@ -201,12 +202,13 @@ def gbnf_sampler(model, case):
     return start
 
 
-def mlx_step(processor):
-    """The arrays are converted outside the clock, in `arguments`."""
+def mlx_step(new_processor):
+    """mlx-lm calls a processor for each row. The arrays are converted outside the clock, in `arguments`."""
+    processors = defaultdict(new_processor)
 
     def step(ids, logits):
-        mx.eval(masked := processor(ids, logits))
-        return np.asarray(masked)
+        mx.eval(masked := [processors[row](ids[row], logits[row]) for row in range(len(ids))])
+        return np.asarray(masked[0])
 
     return step
 
@@ -218,7 +220,7 @@ def mlx_llguidance(model, case):
     def processor(step, ids, logits):
         return mx.array(step(np.array(ids), np.array(logits)))
 
-    return lambda: mlx_step(partial(processor, start()))
+    return lambda: mlx_step(lambda: partial(processor, start()))
 
 
 def rwkv_ours(constraint):
@@ -252,7 +254,7 @@ ENGINES = {
         "its LLGuidanceFilter": v3_llguidance,
     },
     "MLX": {
-        "vocabridge": ours(lambda constraint: mlx_step(mlx.ConstraintLogitsProcessor(constraint))),
+        "vocabridge": ours(lambda constraint: mlx_step(partial(mlx.ConstraintLogitsProcessor, constraint))),
         "llguidance": mlx_llguidance,
     },
     "RWKV": {"vocabridge": ours(rwkv_ours), "llguidance": bare_llguidance(llguidance.torch, lambda token: token)},

@@ -27,8 +27,11 @@ class Steps(Protocol):
     """A model in the middle of one sequence."""
 
     model: Any
-    can_go_back: bool
     is_stopped: bool
+
+    @property
+    def can_go_back(self) -> bool:
+        """Whether the next pass may read a draft."""
 
     def forward(self, draft: Sequence[int]) -> None:
         """Read the prompt or the last sampled token, and then the draft."""

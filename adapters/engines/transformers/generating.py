@@ -1,7 +1,5 @@
 """`generate`: from a prompt to a result, in fewer forward passes than tokens."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, TypeVar, overload
 
@@ -13,6 +11,7 @@ from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Options
 from vocabridge.engines.runs import OnToken, Prompt, as_constraint, prompt_ids, run_to_the_end, token_limits
 from vocabridge.engines.transformers.processor import ONE_TOKEN_A_STEP, ConstraintLogitsProcessor
+from vocabridge.engines.transformers.steps import ModelSteps, can_be_stepped
 from vocabridge.errors import UsageError
 from vocabridge.grammar import Grammar
 from vocabridge.vocab.errors import require
@@ -77,8 +76,7 @@ def generate(
     prompts = [prompt_ids(tokenizer, each) for each in (prompt if is_batch else [prompt])]
     listed = constraint if is_batch and isinstance(constraint, list | tuple) else [constraint]
     constraints = [as_constraint(each, tokenizer) for each in listed]
-    context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    room = context - max(map(len, prompts)) if context and not model.config.is_encoder_decoder else context
+    room = _room(model.config, max(map(len, prompts)))
     asked = sampling.pop("max_new_tokens", max_tokens)
     limit, budget = token_limits(
         asked, finish_within, (asked or finish_within or _UNKNOWN_CONTEXT) if room is None else room
@@ -106,6 +104,13 @@ def generate(
     return found if is_batch or len(found) > 1 else found[0]
 
 
+def _room(config: Any, prompt_length: int) -> int | None:
+    context: int | None = getattr(config.get_text_config(), "max_position_embeddings", None)
+    if context is None or context <= 0:  # some models say so that they have no limit
+        return None
+    return context if config.is_encoder_decoder else context - prompt_length
+
+
 def _padded(model: Any, prompts: list[list[int]], pad_id: int) -> dict[str, Any]:
     def rows(values: list[list[int]], padding: int) -> Any:
         fills = [[padding] * (max(map(len, values)) - len(row)) for row in values]
@@ -121,8 +126,7 @@ def _suits_our_loop(model: Any, config: Any) -> bool:
         and (config.num_return_sequences or 1) == 1
         and config.use_cache is not False
         and not any(getattr(config, name, None) for name in _NEEDS_ITS_OWN_LOOP)
-        and not model.config.is_encoder_decoder
-        and "cache" in inspect.signature(type(getattr(model, "get_base_model", lambda: model)()).forward).parameters
+        and can_be_stepped(model)
     )
 
 
@@ -158,7 +162,8 @@ def _with_our_loop(
         generation_config: Any,
         **model_kwargs: Any,
     ) -> None:
-        steps = _Steps(model, input_ids, logits_processor, stopping_criteria, generation_config.do_sample, model_kwargs)
+        do_sample = generation_config.do_sample
+        steps = ModelSteps(model, input_ids, logits_processor, stopping_criteria, do_sample, model_kwargs)
         run_to_the_end(generation, steps, sampling["max_new_tokens"], may_draft, report)
 
     def report(generation: Generation) -> None:
@@ -175,47 +180,3 @@ def _with_our_loop(
         if streamer:
             streamer.end()
     return generation
-
-
-class _Steps:
-    """The processors and stopping criteria see each real position once, in order, as they would without drafts."""
-
-    def __init__(
-        self,
-        model: Any,
-        prompt: Any,
-        processors: Callable[..., Any],
-        criteria: Callable[..., Any],
-        do_sample: bool,
-        model_kwargs: Mapping[str, Any],
-    ) -> None:
-        self.model, self._processors, self._criteria, self._do_sample = model, processors, criteria, do_sample
-        self._ids = self._unread = prompt
-        cache: Any = model_kwargs.get("cache")
-        self._cache = cache
-        self._keeps_logits = "logits_to_keep" in model_kwargs
-        self._logits: Any = None
-        self.can_go_back = cache is not None and cache.is_croppable and not any(cache.is_linear)
-        self.is_stopped = False
-        if self.can_go_back:
-            cache.activate_past_recording(
-                recurrent_states_to_keep=0
-            )  # a sliding window would drop what it goes back to
-
-    def forward(self, draft: Sequence[int]) -> None:
-        ids = torch.cat([self._unread, self._unread.new_tensor([draft])], dim=1)
-        options = {"logits_to_keep": len(draft) + 1} if self._keeps_logits else {}
-        outputs = self.model(input_ids=ids, cache=self._cache, use_cache=True, return_dict=True, **options)
-        self._logits, self._cache = outputs.logits[:, -len(draft) - 1 :], outputs.cache
-
-    def sample(self, index: int) -> int:
-        logits = self._logits[:, index].to(copy=True, dtype=torch.float32, device=self._ids.device)
-        scores = self._processors(self._ids, logits)
-        self._unread = torch.multinomial(scores.softmax(-1), 1) if self._do_sample else scores.argmax(-1, keepdim=True)
-        self._ids = torch.cat([self._ids, self._unread], dim=1)
-        self.is_stopped = bool(self._criteria(self._ids, None))
-        return int(self._unread)
-
-    def go_back(self, count: int) -> None:
-        if self.can_go_back:
-            self._cache.crop(-count)

@@ -36,6 +36,9 @@ class CharacterReader(Reader):
         r"""`\d`, `\s` or `\w`. It `is_excluded` if the pattern matches the characters outside it."""
         return unicode.ASCII_CLASSES[letter] if "a" in self.flags else unicode.python_class(letter)
 
+    def property_class(self, name: str) -> Ranges:
+        return unicode.unicode_property(name)
+
     def named_class(self, escape: re.Match[str], is_negated: bool = False) -> Ranges:
         letter = escape[1] or escape[2]
         if escape[1]:
@@ -43,7 +46,7 @@ class CharacterReader(Reader):
         else:
             name = escape[3] or escape[4] or ""
             if name not in self._properties:
-                self._properties[name] = unicode.unicode_property(name) or self.fail(f"{escape[0]} is not a property")
+                self._properties[name] = self.property_class(name) or self.fail(f"{escape[0]} is not a property")
             ranges = self.in_any_case(self._properties[name])
         spend(len(ranges))
         return charsets.invert(ranges) if letter.isupper() else ranges

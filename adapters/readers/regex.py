@@ -1,7 +1,6 @@
 """Read regexes: Python's, with the additions of Rust's syntax, and JavaScript's for JSON Schema."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from functools import cache
 
@@ -229,7 +228,7 @@ def _boundary(escape: str, word: Node) -> Node:
 class _Pattern(_Regex):
     """Validators disagree on whether `\\w` and its like go beyond ASCII, so a class holds what all of them accept.
 
-    With the flag `u`, the validator is known to follow Unicode, as Pydantic's does.
+    With the flag `u`, the validator is taken to be Pydantic's, which follows Unicode.
     """
 
     dollar = _END
@@ -239,15 +238,18 @@ class _Pattern(_Regex):
     def perl_class(self, letter: str, is_excluded: bool) -> Ranges:
         if "a" in self.flags:
             return unicode.ASCII_CLASSES[letter]
-        if is_excluded:
-            return _widest(letter)
-        return _in_unicode(letter) if "u" in self.flags else _NARROWEST[letter]
+        if "u" in self.flags:
+            return _in_pydantic(letter)
+        return _widest(letter) if is_excluded else _NARROWEST[letter]
+
+    def property_class(self, name: str) -> Ranges:
+        in_pydantic = unicode.pydantic_class(rf"\p{{{name}}}") if "u" in self.flags else ()
+        return in_pydantic or super().property_class(name)
 
     def word_boundary(self, escape: str) -> Node:
         return seq(*(_boundary(escape, Chars(self.perl_class("w", is_excluded))) for is_excluded in (False, True)))
 
 
-_PROPERTIES = {"d": "Nd", "s": "White_Space"}
 _NARROWEST = unicode.ASCII_CLASSES | {
     "s": charsets.union(
         [*unicode.ASCII_CLASSES["s"], *charsets.of("\xa0\u1680\u2028\u2029\u202f\u205f\u3000"), (0x2000, 0x200A)]
@@ -256,14 +258,9 @@ _NARROWEST = unicode.ASCII_CLASSES | {
 
 
 @cache
-def _in_unicode(letter: str) -> Ranges:
-    """Only the characters that Python knows, since the validator's tables may be older than the newest."""
+def _in_pydantic(letter: str) -> Ranges:
     with limited_work():
-        if letter != "w":
-            return charsets.intersect(unicode.python_class(letter), unicode.unicode_property(_PROPERTIES[letter]))
-        letters = charsets.subtract(unicode.python_class("w"), unicode.unicode_property("No"))
-        marks = [chr(code) for low, high in unicode.unicode_property("M") for code in range(low, high + 1)]
-        return charsets.union([*letters, *charsets.of(mark for mark in marks if unicodedata.name(mark, ""))])
+        return unicode.pydantic_class(rf"\{letter}")
 
 
 @cache

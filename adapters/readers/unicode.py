@@ -55,6 +55,34 @@ def unicode_property(name: str) -> Ranges:
     return _PROPERTIES.get(name, lambda: _ranges_of(pattern), lambda ranges: 150 * len(ranges))  # type: ignore[arg-type]
 
 
+def pydantic_class(escape: str) -> Ranges:
+    r"""A class such as `\w` or `\p{L}` as Pydantic has it, or an empty one. Its Unicode may be older than Python's."""
+    spend(_STEPS_FOR_A_SEARCH)
+    return _PROPERTIES.get(("pydantic", escape), lambda: _ask_pydantic(escape), lambda ranges: 150 * len(ranges))
+
+
+def _ask_pydantic(escape: str) -> Ranges:
+    """It says only whether a text matches, so ranges are halved until each is wholly inside the class or outside."""
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+    try:
+        has_member, has_other = (
+            SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+            for pattern in (escape, f"[^{escape}]")
+        )
+    except SchemaError:
+        return ()
+    characters, members, unsorted = _characters(charsets.LAST + 1), [], list(charsets.invert(()))
+    while unsorted:
+        low, high = unsorted.pop()
+        text, middle = characters[low : high + 1], (low + high) // 2
+        if not has_other(text):
+            members.append((low, high))
+        elif has_member(text):
+            unsorted += [(low, middle), (middle + 1, high)]
+    return charsets.union(members)
+
+
 def in_any_case(ranges: Ranges, only_ascii: bool) -> Ranges:
     """The characters that match one of these when case is ignored."""
     spend(300 + 10 * len(ranges))

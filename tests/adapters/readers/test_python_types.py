@@ -15,11 +15,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
 import pydantic as p
 import pytest
-from typing_extensions import NotRequired, TypedDict
+from typing_extensions import TypedDict
 from walks import BYTES, random_text, taker
 
 import vocabridge as vb
@@ -228,6 +228,15 @@ def test_a_complete_text_gives_a_value(case):
     constraint, pick = vb.Constraint(grammar, BYTES), random.Random(0)
     for text in [*usual, *(random_text(constraint.matcher(), pick) for _ in range(WALKS))]:
         grammar.parse(text)
+
+
+@pytest.mark.parametrize("escape", [r"\w", r"\W", r"\d", r"\S", r"\p{L}", r"\P{Ll}", r"[^\p{Nd}]"])
+def test_a_class_of_characters_follows_pydantics_release_of_unicode(escape):
+    adapter = p.TypeAdapter(limited(str, pattern=f"^{escape}$"))
+    takes = taker(vb.Grammar.json_schema(adapter))
+    # Some that are old, one that changed its category in Unicode 17, and a letter, a mark and a digit new in it.
+    for char in "aÉ猫٣²_ \u0301\u0295\U000323b0\u1acf\U00011de0":
+        assert takes(f'"{char}"') == adapter.validator.isinstance_python(char), char
 
 
 @pytest.mark.parametrize(

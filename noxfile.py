@@ -8,18 +8,21 @@ import nox
 
 nox.options.default_venv_backend = "venv"
 nox.options.reuse_venv = "yes"
+nox.options.error_on_missing_interpreters = True
 
 PROJECT = nox.project.load_toml("pyproject.toml")
-TORCH = "torch==2.13.0"
+PYTHON = "3.15"
+OLDER_PYTHON = "3.14"  # vLLM and xgrammar have no build for a later one
 OLDEST_EXLLAMAV3 = "exllamav3==1.4.9"
-GPU_ONLY = ("torch", "PyNvVideoCodec", "flashinfer", "tilelang", "nvidia-", "nvtx", "fastsafetensors", "instanttensor")
-GPU_ONLY += ("quack-", "tokenspeed", "humming")
+HUB_TRANSPORT = "httpcore2<2.19"  # later ones overflow on a very long HF_HUB_ETAG_TIMEOUT
+GPU_ONLY = ("torchaudio", "torchcodec", "PyNvVideoCodec", "flashinfer", "tilelang", "nvidia-", "nvtx")
+GPU_ONLY += ("fastsafetensors", "instanttensor", "quack-", "tokenspeed", "humming")
 
 
 def install(session, extras, *more):
     """Install the project as a wheel, so that what runs is what users get."""
     shutil.rmtree("build/lib", ignore_errors=True)  # setuptools would keep deleted files in it
-    session.install(TORCH, f".[{extras}]", *more)
+    session.install(f".[{extras}]", HUB_TRANSPORT, *more)
 
 
 def tools(*groups):
@@ -27,9 +30,9 @@ def tools(*groups):
 
 
 def install_everything(session):
-    """Every engine but the servers. The ExLlamas compile nothing until they are imported, which the tests forestall."""
+    """All engines but the servers and RWKV. The ExLlamas compile only when imported, which the tests forestall."""
     session.env["CMAKE_ARGS"] = "-DLLAVA_BUILD=OFF"  # llama.cpp's multimodal part takes minutes more to build
-    extras = "tokenizers,sentencepiece,mistral,chat,transformers,exllamav2,exllamav3,llamacpp,mlx,rwkv,formatron"
+    extras = "tokenizers,sentencepiece,mistral,chat,transformers,exllamav2,exllamav3,llamacpp,mlx,formatron"
     install(session, extras, *["mlx[cpu]"] * (sys.platform == "linux"), *tools("test", "lint"))
 
 
@@ -37,9 +40,9 @@ def install_vllm(session):
     """Its CUDA wheel, without what only a GPU needs."""
     session.install("--no-deps", *PROJECT["project"]["optional-dependencies"]["vllm"])
     listing = "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')"
-    requirements = session.run("python", "-c", listing, silent=True).splitlines()
+    requirements = session.run_install("python", "-c", listing, silent=True).splitlines()
     needed = [line for line in requirements if not line.startswith(GPU_ONLY) and "extra ==" not in line]
-    install(session, "mistral,chat,formatron", "triton==3.9.0", "fastokens", *needed, *tools("test"))
+    install(session, "mistral,chat,rwkv,formatron", "fastokens", *needed, *tools("test"))
 
 
 @nox.session(default=False)
@@ -56,7 +59,7 @@ def dev(session):
     session.log(f"Choose {session.bin}/python as your interpreter. Run this again when you add a module.")
 
 
-@nox.session(tags=["test"])
+@nox.session(python=PYTHON, tags=["test"])
 def core(session):
     install_everything(session)
     session.run("ruff", "check")
@@ -69,25 +72,27 @@ def core(session):
     session.run("pytest", "tests/adapters/engines/test_exllamav3.py", "-m", "not slow", env={"PYTHONPATH": oldest})
 
 
-@nox.session(tags=["test"])
+@nox.session(python=OLDER_PYTHON, tags=["test"])
 def vllm(session):
-    """vLLM pins an older llguidance, so the backends are tested here again. SGLang's classes need much the same."""
+    """vLLM pins an older llguidance, so the backends are tested here again. SGLang and RWKV need much the same."""
     install_vllm(session)
     session.run("pytest", "tests/vllm", "tests/adapters/backends", *session.posargs)
     session.run("pytest", "tests/sglang", *session.posargs)
+    session.run("pytest", "tests/rwkv", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session(python=OLDER_PYTHON, default=False)
 def bench(session):
     """Arguments: a script in scripts/bench, then its own."""
     install_everything(session)
-    session.install(TORCH, *tools("bench"))
-    session.install("--no-deps", "guidance", "guidance-stitch")  # it pins an llguidance that is too old for us
+    session.install(*tools("bench"))
+    # guidance pins an llguidance that is too old for us, and Outlines an older Python than it needs.
+    session.install("--no-deps", "--ignore-requires-python", "guidance", "guidance-stitch", "outlines")
     script, *arguments = session.posargs or ["decoding", "--help"]
     session.run("python", f"scripts/bench/{script}.py", *arguments, env={"OMP_NUM_THREADS": "1"})
 
 
-@nox.session(default=False, name="bench-vllm")
+@nox.session(python=OLDER_PYTHON, default=False, name="bench-vllm")
 def bench_vllm(session):
     install_vllm(session)
     for script in "vllm_steps", "sglang_steps":

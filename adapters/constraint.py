@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic
+from typing import Any
 
 from vocabridge.decoding.compiled import Backends, CompiledGrammar, compile_once
 from vocabridge.decoding.gates import OPENING_SPACE, GateState, gate_for, never_first, padding_after_marker
 from vocabridge.decoding.markers import Markers, StartAfter
 from vocabridge.errors import GrammarError, UsageError, VocabularyError
-from vocabridge.grammar import Grammar, T
+from vocabridge.grammar import Grammar
 from vocabridge.loaders import load_vocabulary
 from vocabridge.matcher import Matcher
 from vocabridge.readers.source import Source
@@ -17,7 +17,7 @@ from vocabridge.vocab.vocabulary import TokenIds, Vocabulary, as_ids
 
 
 @dataclass(frozen=True, init=False)
-class Constraint(Generic[T]):
+class Constraint[T = Any]:
     """Compiles a grammar, or finds it in the cache. Immutable, picklable and safe to share between threads.
 
     `vocab` is a `Vocabulary`, or anything that `load_vocabulary` reads. With no `backend`, the best one that can

@@ -5,9 +5,9 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-from typing_extensions import TypeForm, TypeVar
+from typing_extensions import TypeForm
 
 from vocabridge.errors import GrammarError
 from vocabridge.readers.regex import with_inline_flags
@@ -19,14 +19,12 @@ from vocabridge.tree.limits import MAX_CHOICES, check
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-T = TypeVar("T", covariant=True, default=Any)  # the type of a result
-U = TypeVar("U")
 
 KINDS = ("json_schema", "regex", "choice", "kbnf", "lark", "gbnf", "composition", "tools")
 
 
 @dataclass(frozen=True)
-class Grammar(Generic[T]):
+class Grammar[T = Any]:
     """A grammar as plain data. Build one with the class methods; `Constraint` compiles and checks it."""
 
     kind: str
@@ -50,11 +48,11 @@ class Grammar(Generic[T]):
 
     @overload
     @classmethod
-    def json_schema(cls, schema: "TypeAdapter[U]", max_whitespace: int | None = None) -> "Grammar[U]": ...
+    def json_schema[U](cls, schema: "TypeAdapter[U]", max_whitespace: int | None = None) -> "Grammar[U]": ...
 
     @overload
     @classmethod
-    def json_schema(cls, schema: TypeForm[U], max_whitespace: int | None = None) -> "Grammar[U]": ...
+    def json_schema[U](cls, schema: TypeForm[U], max_whitespace: int | None = None) -> "Grammar[U]": ...
 
     @overload
     @classmethod

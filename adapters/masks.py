@@ -1,15 +1,13 @@
 """Token masks. Users get them packed into an array; inside the library they are shared, and never change."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vocabridge.vocab.cache import Cache
 from vocabridge.vocab.vocabulary import Vocabulary
-
-T = TypeVar("T")
 
 _INT32 = np.dtype(np.int32)
 _HEAD_BYTES = 512
@@ -27,7 +25,8 @@ def allowed_ids(mask: bytes | NDArray[Any]) -> NDArray[np.intp]:
     packed = np.frombuffer(mask, np.uint8)
     occupied = packed.astype(bool).nonzero()[0]
     bits = np.unpackbits(packed.take(occupied), bitorder="little").view(bool).nonzero()[0]
-    return occupied.take(bits >> 3) << 3 | bits & 7
+    ids: NDArray[np.intp] = occupied.take(bits >> 3) << 3 | bits & 7
+    return ids
 
 
 def with_tokens(packed: bytes, ids: Iterable[int], allowed: bool = True) -> bytes:
@@ -51,7 +50,7 @@ class Bitmap:
         self._forms: dict[Hashable, Any] = {}
         cache.charge(len(packed) + _FORM_BYTES)
 
-    def form(self, build: Callable[..., T], *arguments: Hashable) -> T:
+    def form[T](self, build: Callable[..., T], *arguments: Hashable) -> T:
         """`build(packed, *arguments)`, which is called once. Arrays in its result count towards the limit."""
         found: T | None = self._forms.get((build, arguments))
         if found is None:

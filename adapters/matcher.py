@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from typing import Any, Generic, SupportsIndex, cast
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from vocabridge.decoding.gates import Gate, GateState
 from vocabridge.decoding.runners import Entry, tokens_since
 from vocabridge.drafts.drafter import Drafter
 from vocabridge.errors import BackendError, GenerationError, TokenRejected, UsageError, incomplete
-from vocabridge.grammar import T
 from vocabridge.masks import Mask
 from vocabridge.results.parsers import Structured, parsing
 from vocabridge.results.transcript import Transcript
@@ -27,7 +26,7 @@ _GateEntry = tuple[Any, GateState, int]
 _EXCERPT = 60  # characters
 
 
-class Matcher(Generic[T]):
+class Matcher[T = Any]:
     """Says which tokens may come next, and accepts them one by one. Get one from `Constraint.matcher`.
 
     A mask bit is set exactly when `validate` counts the token, and exactly when `accept_token` takes it.

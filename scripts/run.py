@@ -12,7 +12,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if sys.platform == "win32" else "bi
 if __name__ == "__main__":
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
-    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "nox>=2025.2"], check=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "nox>=2026.12"], check=True)
     task, *arguments = sys.argv[1:] or ["test"]
     if task == "quick":
         task, arguments = "core", ["-m", "not slow", *arguments]

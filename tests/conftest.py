@@ -2,8 +2,8 @@ import pytest
 from gguf_models import convert
 from models import SMOLLM2, model_folder
 
-# The servers' pins conflict with the other engines', so their tests run only where they are named.
-collect_ignore = ["vllm", "sglang"]
+# These run only where they are named: some engines need older libraries than the others.
+collect_ignore = ["vllm", "sglang", "rwkv"]
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,9 @@ import sys
 import pytest
 
 PROGRAM = """
-from typing import Any, Literal
+from typing import Any, Literal, assert_type
 
 from pydantic import BaseModel, TypeAdapter
-from typing_extensions import assert_type
 
 import vocabridge as vb
 from vocabridge.engines import exllamav2, exllamav3, llamacpp, transformers, vllm
@@ -35,6 +34,11 @@ assert_type(transformers.generate(None, None, Pet, "").result(), Pet)
 for generation in transformers.ConstraintLogitsProcessor(constraint).generations(None):
     assert generation
     assert_type(generation.result(), list[Pet])
+
+# What gives a list of pets also gives an object.
+any_grammar: vb.Grammar[object] = grammar
+any_constraint: vb.Constraint[object] = constraint
+any_matcher: vb.Matcher[object] = constraint.matcher()
 """
 
 

@@ -5,10 +5,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
-
-T = TypeVar("T")
 
 DEFAULT_MAX_BYTES = 256_000_000
 _LEAST_ROOM = 1_000_000  # whatever the limit, or a step could lose its own work over and over
@@ -38,7 +36,7 @@ class Cache:
         self._tables: list[dict[Any, Any]] = []
         MEMORY.add(self)
 
-    def get(self, key: Hashable, build: Callable[[], T], size: int | Callable[[T], int] = 0) -> T:
+    def get[T](self, key: Hashable, build: Callable[[], T], size: int | Callable[[T], int] = 0) -> T:
         """The value under this key, which is built if need be. `size` estimates its bytes."""
         with MEMORY.lock:
             if entry := self._values.get(key):

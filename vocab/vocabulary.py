@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
-from typing import Any, SupportsIndex, TypeVar
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from .cache import Cache
 from .errors import VocabularyError
 from .prompt_rule import PromptRule
 
-T = TypeVar("T")
 TokenIds = SupportsIndex | Iterable[SupportsIndex]
 
 MAX_SIZE = 1 << 24
@@ -106,7 +105,7 @@ class Vocabulary:
     def __repr__(self) -> str:
         return f"<Vocabulary: {len(self)} {self.encoding} tokens, size {self.size}, EOS {list(self.eos_ids)}>"
 
-    def owned(self, build: Callable[["Vocabulary"], T], bytes_per_token: int = 0) -> T:
+    def owned[T](self, build: Callable[["Vocabulary"], T], bytes_per_token: int = 0) -> T:
         """`build(self)`, which is kept with this vocabulary for as long as the caches have room."""
         return self.cache.get(build, lambda: build(self), bytes_per_token * len(self))
 

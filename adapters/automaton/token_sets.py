@@ -11,11 +11,10 @@ import re
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import compress
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -162,7 +161,7 @@ class Listed(TokenSet):
     def reach_into(self, word: bytes) -> int:
         index = bisect_left(self._sorted, word)
         neighbours = self._sorted[max(index - 1, 0) : index + 1]
-        return max((len(commonprefix([word, text])) for text in neighbours), default=0)  # noqa: RUF071
+        return max((shared_length(word, text) for text in neighbours), default=0)
 
     def ids_beginning(self, start: bytes) -> Ids:
         return tuple([token_id for text in self.beginning(start) for token_id in self.ids_by_text[text]])
@@ -266,3 +265,13 @@ def _ids_by_text(tokens: list[bytes], ids: list[int]) -> dict[bytes, Ids]:
             if found[token][-1] != token_id:
                 found[token] = (token_id, *found[token])
     return found
+
+
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """Of the start that both have."""
+    length = 0
+    for one, other in zip(first, second, strict=False):
+        if one != other:
+            break
+        length += 1
+    return length

@@ -146,7 +146,8 @@ def _select(row: NDArray[Any], bitmap: Bitmap, minus_inf: float) -> None:
 
 
 def _spread(mask: bytes, width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    return _lanes(dtype).take(_fitted(mask, width), axis=0).ravel()[:width]
+    by_byte: NDArray[Any] = _lanes(dtype).take(_fitted(mask, width), axis=0)
+    return by_byte.ravel()[:width]
 
 
 @cache

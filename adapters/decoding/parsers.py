@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from copy import copy
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from vocabridge.automaton.lexemes import Lexemes
 from vocabridge.automaton.masks import Masker, most_brackets
@@ -18,8 +18,6 @@ from vocabridge.readers.source import Source
 from vocabridge.tree.limits import MAX_OPTIONAL_DEPTH
 from vocabridge.vocab.cache import Cache
 from vocabridge.vocab.vocabulary import Vocabulary
-
-T = TypeVar("T")
 
 _MAX_LAG = 256  # tokens, so that no step has more than these to catch up on
 _STRIDE = 16  # tokens that a parser at that limit is moved by; rows of a batch get there together
@@ -151,14 +149,14 @@ class ParserRunner:
             self._contain(error)
         return fork
 
-    def _ask(self, entry: Entry, question: Callable[[Parser], T], lag: int = 0) -> T:
+    def _ask[T](self, entry: Entry, question: Callable[[Parser], T], lag: int = 0) -> T:
         """Put a question to a parser that has read up to the entry. If that fails, a new one gets one more try."""
         try:
             return self._ask_once(entry, question, lag)
         except BackendError:
             return self._ask_once(entry, question, lag)
 
-    def _ask_once(self, entry: Entry, question: Callable[[Parser], T], lag: int) -> T:
+    def _ask_once[T](self, entry: Entry, question: Callable[[Parser], T], lag: int) -> T:
         parser, self._parser = self._parser, None
         try:
             if parser is None:

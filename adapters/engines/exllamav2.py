@@ -19,7 +19,6 @@ from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Hook, Run, check_internals, is_over, running, shared_filter_error
 from vocabridge.errors import GenerationError, UsageError
-from vocabridge.grammar import T
 from vocabridge.masks import Masks, allowed_ids
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
@@ -35,7 +34,7 @@ check_internals("ExLlamaV2", _BASE, "stop_token", "unhealed_token", "batch_eos")
 _beginning = threading.Lock()  # jobs begin on sampling threads, and two that share a filter must see each other
 
 
-class ConstraintFilter(Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-type]
+class ConstraintFilter[T = Any](Hook[T], ExLlamaV2Filter):  # type: ignore[misc,valid-type]
     """Constrains one job at a time, and ends it when its text is complete or it fails, which sets `error`."""
 
     def __init__(

@@ -7,7 +7,6 @@ from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.hook import Hook, is_over, shared_filter_error
 from vocabridge.errors import UsageError
-from vocabridge.grammar import T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
@@ -20,7 +19,7 @@ def _as_tensor(packed: bytes) -> Any:
     return torch.frombuffer(bytearray(packed), dtype=torch.int32)[None]
 
 
-class ConstraintFilter(Hook[T], Filter):  # type: ignore[misc,valid-type]
+class ConstraintFilter[T = Any](Hook[T], Filter):  # type: ignore[misc,valid-type]
     """Constrains one job at a time. It never raises inside the generator: a failure ends the job and sets `error`.
 
     With `trigger_token`, the filter waits for that token, which may never come. With `eos_after_completed=False`,

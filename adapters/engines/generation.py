@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, Generic
+from typing import Any
 
 from vocabridge.decoding.logits import mask_rows
 from vocabridge.errors import Error, GenerationError
-from vocabridge.grammar import T
 from vocabridge.masks import Mask, Masks, allowed_ids
 from vocabridge.matcher import Matcher
 
@@ -14,7 +13,7 @@ from vocabridge.matcher import Matcher
 _FAILED_SCORE = -1e4
 
 
-class Generation(Generic[T]):
+class Generation[T = Any]:
     """A matcher that records its first error instead of raising it, and from then on allows only EOS."""
 
     def __init__(self, matcher: Matcher[T]) -> None:

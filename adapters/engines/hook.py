@@ -1,16 +1,15 @@
 """What the engines' hooks have in common."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from types import CodeType, FrameType
-from typing import Any, Generic
+from typing import Any
 from weakref import ref
 
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation
 from vocabridge.errors import Error, UsageError
-from vocabridge.grammar import T
 from vocabridge.vocab.vocabulary import TokenIds, as_ids
 
 
@@ -23,14 +22,16 @@ class Options:
         self._stop_ids = as_ids(stop_ids, "stop_ids")
         self._start_after, self._finish_within = start_after, finish_within
 
-    def start(self, constraint: Constraint[T], prompt: Sequence[int] = (), stops: Iterable[int] = ()) -> Generation[T]:
+    def start[T](
+        self, constraint: Constraint[T], prompt: Sequence[int] = (), stops: Iterable[int] = ()
+    ) -> Generation[T]:
         """`stops` are the tokens that the engine stops at. They count as EOS, or they could cut the text short."""
         if not isinstance(constraint, Constraint):
             raise UsageError(f"expected a Constraint, not a {type(constraint).__name__}")
         stop_ids = (*self._stop_ids, *(i for i in stops if 0 <= i < constraint.vocab.size))
         return Generation(constraint.matcher(stop_ids, self._start_after, prompt, self._finish_within))
 
-    def start_or_fail(
+    def start_or_fail[T](
         self, constraint: Constraint[T], prompt: Sequence[int] = (), stops: Iterable[int] = ()
     ) -> Generation[T]:
         """For use inside an engine. The prompt or the stops may rule out the budget, which ends this sequence alone."""
@@ -39,12 +40,12 @@ class Options:
         except Error as error:
             return self.failed(constraint, error)
 
-    def failed(self, constraint: Constraint[T], error: Error) -> Generation[T]:
+    def failed[T](self, constraint: Constraint[T], error: Error) -> Generation[T]:
         generation = Generation(constraint.matcher(self._stop_ids))
         generation.fail(error)
         return generation
 
-    def check(self, constraint: Constraint[T]) -> Generation[T]:
+    def check[T](self, constraint: Constraint[T]) -> Generation[T]:
         """Raise for options that no prompt could make right, and give a sequence that has not begun."""
         Options(self._stop_ids, None, self._finish_within).start(constraint)  # a prompt may end with the marker
         return Options(self._stop_ids, self._start_after).start(constraint)
@@ -54,12 +55,12 @@ class Run:
     """One call of an engine's function. Only that call's variables hold it, so it is freed when the call ends."""
 
     @staticmethod
-    def of(call: dict[str, Any]) -> "Run":
+    def of(call: MutableMapping[str, Any]) -> "Run":
         run: Run = call.setdefault("vocabridge_run", Run())
         return run
 
 
-class Hook(Generic[T]):
+class Hook[T = Any]:
     """A hook that serves one sequence at a time. Its properties describe the latest one."""
 
     def __init__(
@@ -133,7 +134,7 @@ def check_internals(engine: str, code: CodeType, *variables: str) -> None:
         )
 
 
-def running(code: CodeType) -> dict[str, Any] | None:
+def running(code: CodeType) -> MutableMapping[str, Any] | None:
     """The local variables of the outermost call of `code` on the stack, if there is one.
 
     Some engines tell their hooks too little to be right, such as where one run ends and the next begins.

@@ -18,7 +18,7 @@ from vocabridge.engines.history import Batch
 from vocabridge.engines.hook import Hook, Options, Run, check_internals, running
 from vocabridge.engines.runs import MAX_DRAFT, OnToken, Prompt, as_constraint, prompt_ids, run_to_the_end, token_limits
 from vocabridge.errors import Error, GenerationError, UsageError
-from vocabridge.grammar import Grammar, T
+from vocabridge.grammar import Grammar
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
@@ -30,7 +30,7 @@ check_internals("llama-cpp-python", _GENERATE, "self", "sample_idx")
 check_internals("llama-cpp-python", _COMPLETE, "completion_tokens", "max_tokens")
 
 
-class ConstraintLogitsProcessor(Hook[T]):
+class ConstraintLogitsProcessor[T = Any](Hook[T]):
     """Constrains one completion at a time. A failure ends it with EOS and sets `error`.
 
     Pass it as `logits_processor` itself. Inside a `LogitsProcessorList` it works too, but llama-cpp-python
@@ -95,7 +95,7 @@ class _Completion(NamedTuple):
         return cls(call["completion_tokens"], len(call["completion_tokens"]), call["max_tokens"]) if call else None
 
 
-def generate(
+def generate[T](
     llm: Any,
     constraint: Constraint[T] | Grammar[T] | TypeForm[T] | Mapping[str, Any],
     prompt: Prompt,

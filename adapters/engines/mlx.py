@@ -12,7 +12,6 @@ from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Hook, Run, check_internals, running
 from vocabridge.errors import UsageError
-from vocabridge.grammar import T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds
 
@@ -25,7 +24,7 @@ check_internals("mlx-lm", _SPECULATIVE, "prompt")
 _KEPT_HISTORIES = 4096
 
 
-class ConstraintLogitsProcessor(Hook[T]):
+class ConstraintLogitsProcessor[T = Any](Hook[T]):
     """Constrains each sequence that it is shown, so a batch can share one. A failure ends that sequence with EOS."""
 
     def __init__(

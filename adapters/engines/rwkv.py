@@ -11,7 +11,7 @@ from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.hook import Options
 from vocabridge.engines.runs import OnToken, as_constraint, prompt_ids, token_limits
-from vocabridge.grammar import Grammar, T
+from vocabridge.grammar import Grammar
 from vocabridge.vocab.errors import require
 
 utils = require("rwkv.utils", "rwkv")
@@ -19,7 +19,7 @@ utils = require("rwkv.utils", "rwkv")
 _MAX_TOKENS = 4096  # if no limit is given; the model has none of its own
 
 
-def generate(
+def generate[T](
     pipeline: Any,
     constraint: Constraint[T] | Grammar[T] | TypeForm[T] | Mapping[str, Any],
     prompt: str | list[int],

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from typing import TypeVar
 
 from vocabridge.tree.composed import AnyOrder
 from vocabridge.tree.json_nodes import Container, Cost
@@ -22,8 +21,6 @@ from vocabridge.tree.nodes import (
     reachable,
     rebuilt,
 )
-
-N = TypeVar("N", bound=Hashable)
 
 _MAX_LEXEME_DEPTH = 60
 _MAX_LEXEME_ATOMS = 5000
@@ -125,7 +122,7 @@ def regular_parts(root: Node) -> dict[Node, Node]:
     return regexes
 
 
-def cycles(graph: Mapping[N, list[N]]) -> list[list[N]]:
+def cycles[N: Hashable](graph: Mapping[N, list[N]]) -> list[list[N]]:
     """The strongly connected components that hold a cycle, by Kosaraju's algorithm."""
     sources, finished, seen = defaultdict(list), [], set()
     stack = [(node, False) for node, targets in graph.items() if targets]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from vocabridge.tree import charsets
 from vocabridge.tree.charsets import Ranges
@@ -11,11 +10,12 @@ from vocabridge.tree.node_terms import NodeTerms
 from vocabridge.tree.nodes import ANY_TEXT, NOTHING, Dfa, Node, reachable
 from vocabridge.tree.terms import DEAD, Term
 
-S = TypeVar("S", bound=Hashable)
 Product = tuple[Term, ...]
 
 
-def explore(start: S, step: Callable[[S], Iterable[tuple[Ranges, S]]], is_final: Callable[[S], bool]) -> Node:
+def explore[S: Hashable](
+    start: S, step: Callable[[S], Iterable[tuple[Ranges, S]]], is_final: Callable[[S], bool]
+) -> Node:
     """The automaton of the states that `step` can reach, without those from which no text can end."""
     edges: dict[S, dict[S, list[tuple[int, int]]]] = {}
     sources = defaultdict(list)

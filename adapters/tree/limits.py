@@ -2,11 +2,9 @@
 
 import json
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from vocabridge.errors import GrammarError
-
-W = TypeVar("W", bound="limited_work")
 
 MAX_SOURCE = 4_000_000  # characters
 MAX_SHORT_SOURCE = 250_000  # for Lark and regexes
@@ -54,7 +52,7 @@ class limited_work:
         self.limit = steps
         self.spent = 0
 
-    def __enter__(self: W) -> W:
+    def __enter__(self) -> Self:
         self._token = _work.set(self)
         return self
 

@@ -6,13 +6,10 @@ Build nodes with the functions at the end, which simplify. They give `NOTHING` f
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from vocabridge.tree import charsets
 from vocabridge.tree.charsets import Ranges
 from vocabridge.tree.limits import spend
-
-N = TypeVar("N", bound=Hashable)
 
 
 class Node:
@@ -202,7 +199,7 @@ def walk(root: Node) -> list[Node]:
     return reachable([root], lambda node: node.parts)
 
 
-def reachable(starts: Iterable[N], following: Callable[[N], Iterable[N]]) -> list[N]:
+def reachable[N: Hashable](starts: Iterable[N], following: Callable[[N], Iterable[N]]) -> list[N]:
     found = list(dict.fromkeys(starts))
     seen = set(found)
     for node in found:

@@ -12,14 +12,13 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import count, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from vocabridge.tree import charsets
 from vocabridge.tree.charsets import Ranges
 from vocabridge.tree.limits import spend
 from vocabridge.vocab.cache import Cache, Scratch
 
-T = TypeVar("T", bound="Term")
 Edges = dict["CharSet", "Term"]  # the sets do not overlap, and no term is dead
 
 _numbers = count(0, 256)  # far enough apart that a term's number plus a byte is a key for the pair
@@ -116,7 +115,7 @@ class Terms:
         self._edges: dict[Term, Edges] = self.cache.table()
         self._partitions: dict[frozenset[CharSet], dict[CharSet, list[CharSet]]] = self.cache.table()
 
-    def make(self, kind: type[T], *fields: Any) -> T:
+    def make[T: Term](self, kind: type[T], *fields: Any) -> T:
         key: Any = (kind, *fields)
         term: T | None = self._made.get(key)
         if term is None:

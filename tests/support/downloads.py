@@ -21,13 +21,13 @@ def built_once(name, build):
     return path
 
 
-def unpacked(name, version, sdist=False):
+def unpacked(name, version, *options, sdist=False):
     """The folder of a wheel's or sdist's files. Nothing is built or installed."""
 
     def fetch(folder):
         kind = "--no-binary" if sdist else "--only-binary"
         download = ["download", "--quiet", "--no-deps", kind, name, "--dest", folder.parent, f"{name}=={version}"]
-        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+        subprocess.run([sys.executable, "-m", "pip", *download, *options], check=True)
         [archive] = folder.parent.iterdir()
         files = folder.with_name("files")
         shutil.unpack_archive(archive, files, "gztar" if sdist else "zip")

@@ -2,10 +2,7 @@
 
 import sys
 
-import torch
 from downloads import unpacked
 
-# It imports torchvision, whose kernels are built for CUDA. Declaring two of them is enough for the import.
-for name in "nms", "qnms":
-    torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
-sys.path += [str(unpacked("sglang", "1.0.1")), str(unpacked("torchvision", "0.28.0"))]
+# It has no build for a later Python, but the classes that are tested need none of its compiled parts.
+sys.path.append(str(unpacked("sglang", "1.0.1", "--python-version=3.13")))

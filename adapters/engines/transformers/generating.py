@@ -1,7 +1,7 @@
 """`generate`: from a prompt to a result, in fewer forward passes than tokens."""
 
 from copy import deepcopy
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from typing_extensions import TypeForm
 
@@ -19,7 +19,6 @@ from vocabridge.vocab.vocabulary import TokenIds, as_ids
 
 torch = require("torch", "transformers")
 
-U = TypeVar("U")
 
 _NEEDS_ITS_OWN_LOOP = ("cache_implementation", "prefill_chunk_size", "stop_strings", "token_healing")
 _CALLBACKS = {"logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn", "streamer", "generation_config"}
@@ -27,7 +26,7 @@ _UNKNOWN_CONTEXT = 4096  # tokens
 
 
 @overload
-def generate(
+def generate[U](
     model: Any,
     tokenizer: Any,
     constraint: Constraint[U] | Grammar[U] | TypeForm[U],

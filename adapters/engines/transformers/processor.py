@@ -2,8 +2,8 @@
 
 import inspect
 from collections import deque
-from collections.abc import Sequence
-from typing import Any, Generic
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from vocabridge.engines.generation import Generation, restrict
 from vocabridge.engines.history import Batch
 from vocabridge.engines.hook import Options, check_internals, running
 from vocabridge.errors import UsageError
-from vocabridge.grammar import T
 from vocabridge.vocab.errors import require
 from vocabridge.vocab.vocabulary import TokenIds, as_ids
 
@@ -26,7 +25,7 @@ ONE_TOKEN_A_STEP = ("greedy_search", "sample")
 _KEPT_ROWS = 1024  # of earlier runs, since a pipeline calls `generate` for each batch and returns only text
 
 
-class ConstraintLogitsProcessor(transformers.LogitsProcessor, Generic[T]):  # type: ignore[misc,name-defined]
+class ConstraintLogitsProcessor[T = Any](transformers.LogitsProcessor):  # type: ignore[misc,name-defined]
     """Constrains `generate`: with one constraint for all prompts, or a list with one or None for each.
 
     It can be reused, by one `generate` call at a time. A row that fails is ended with EOS, and
@@ -120,7 +119,7 @@ class ConstraintLogitsProcessor(transformers.LogitsProcessor, Generic[T]):  # ty
             )
         return list(self._recent)[-count:]
 
-    def _start(self, prompts: Any, call: dict[str, Any] | None, config: Any) -> Batch:
+    def _start(self, prompts: Any, call: Mapping[str, Any] | None, config: Any) -> Batch:
         samples = max(config.num_beams or 1, config.num_return_sequences or 1) if config else None
         if samples and len(self._constraints) not in (1, len(prompts) // samples):
             raise UsageError(

@@ -2,13 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 from vocabridge.constraint import Constraint
 from vocabridge.decoding.markers import StartAfter
 from vocabridge.engines.vllm.answers import Ending, answer_in, byte_matcher, text_of
 from vocabridge.errors import GenerationError, GrammarError, UsageError, incomplete
-from vocabridge.grammar import Grammar, T
+from vocabridge.grammar import Grammar
 from vocabridge.readers.source import Source
 from vocabridge.results.parsers import parsing
 from vocabridge.vocab.errors import require
@@ -36,7 +36,7 @@ def is_guard(regex: object) -> bool:
 
 
 @dataclass(frozen=True)
-class ConstrainedRequest(Generic[T]):
+class ConstrainedRequest[T = Any]:
     """A grammar and its options. The engine compiles it for its own vocabulary; the result is parsed here."""
 
     grammar: Grammar[T]

@@ -1,17 +1,13 @@
 """Python types, as JSON Schemas for what Pydantic accepts. Importing this loads Pydantic."""
 
 import inspect
-import sys
-import types
-import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import pydantic
 from pydantic.fields import FieldInfo
-from typing_extensions import NotRequired, TypedDict, get_type_hints
 
 from vocabridge.readers.python_types.generator import Accepted
 
@@ -41,13 +37,13 @@ class Validator:
         if isinstance(self.annotation, pydantic.TypeAdapter):
             return self.annotation
         is_function = inspect.isroutine(self.annotation) or isinstance(self.annotation, partial)
-        return pydantic.TypeAdapter(_arguments(self.annotation) if is_function else _backported(self.annotation))
+        return pydantic.TypeAdapter(_arguments(self.annotation) if is_function else self.annotation)
 
 
 def _arguments(function: Callable[..., Any]) -> Any:
     fields, takes_any_key = {}, False
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-        annotation: Any = Any if parameter.annotation is parameter.empty else _backported(parameter.annotation)
+        annotation: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             takes_any_key |= parameter.kind is parameter.VAR_KEYWORD
         elif isinstance(parameter.default, FieldInfo):
@@ -56,18 +52,3 @@ def _arguments(function: Callable[..., Any]) -> Any:
             fields[name] = annotation if parameter.default is parameter.empty else NotRequired[annotation]
     arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
     return pydantic.with_config(pydantic.ConfigDict(extra="allow" if takes_any_key else "ignore"))(arguments)
-
-
-def _backported(annotation: Any) -> Any:
-    """Before Python 3.12, Pydantic takes only the `TypedDict` of `typing_extensions`."""
-    if sys.version_info >= (3, 12):
-        return annotation
-    if typing.is_typeddict(annotation):
-        fields = {name: _backported(hint) for name, hint in get_type_hints(annotation, include_extras=True).items()}
-        fields |= {name: NotRequired[fields[name]] for name in annotation.__optional_keys__}
-        return TypedDict(annotation.__name__, fields)  # type: ignore[operator]
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if (changed := tuple(map(_backported, arguments))) == arguments:
-        return annotation
-    generic: Any = typing.Union if origin is types.UnionType else origin
-    return generic[changed if len(changed) > 1 else changed[0]]

@@ -34,9 +34,7 @@ def test_a_regex_means_what_fullmatch_means(backend, seed=0):
     for _ in range(150 if backend == "automaton" else 30):
         pattern = random_pattern(rng, 3) + "|BBB"
         takes = taker(vb.Grammar.regex(pattern), backend)
-        # Before Python 3.14, `\B` never matches empty text.
-        texts = TEXTS[1:] if r"\B" in pattern else TEXTS
-        assert list(filter(takes, texts)) == [text for text in texts if re.fullmatch(pattern, text)], pattern
+        assert list(filter(takes, TEXTS)) == [text for text in TEXTS if re.fullmatch(pattern, text)], pattern
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -1,7 +1,6 @@
 """Every chat template in llama.cpp's source: what it renders is accepted and parses back, or it is refused."""
 
 from contextlib import suppress
-from os.path import commonprefix
 
 import pytest
 from models import llama_cpp_source
@@ -10,6 +9,7 @@ from tool_examples import CALLS, QUESTION, TOOLS, assistant, calls_of
 from walks import BYTES
 
 import vocabridge as vb
+from vocabridge.automaton.token_sets import shared_length
 from vocabridge.prompts import render_chat
 from vocabridge.vocab.table import TokenTable
 
@@ -25,7 +25,7 @@ def turns(template, message, **variables):
     """What the model may have written for a message. Many templates render an old turn unlike the prompt for it."""
     prompt = rendered(template, add_generation_prompt=True, **variables)
     whole = rendered(template, {"reasoning_content": ""} | message, add_generation_prompt=False, **variables)
-    shared = len(commonprefix([prompt, whole]))  # noqa: RUF071
+    shared = shared_length(prompt, whole)
     whole = whole.partition("<|START_OF_TURN_TOKEN|><|SYSTEM_TOKEN|>Write")[0]
     if shared == len(prompt) and not prompt.rstrip().endswith("<think>"):
         return [whole[shared:]]

@@ -12,7 +12,7 @@ _resident: dict[tuple[Mask | None, int, torch.device], torch.Tensor] = _RESIDENT
 
 
 def mask_on_device(logits: torch.Tensor, masks: Sequence[Mask | None]) -> None:
-    """Apply one mask or None to each row, without waiting for the device."""
+    """Apply one mask or None to each row. Only the upload of a new mask waits for the device."""
     width = logits.shape[-1]
     bit_values = 1 << torch.arange(8, dtype=torch.uint8, device=logits.device)
     banned = (_upload(masks, -(-width // 8), logits.device).unsqueeze(-1) & bit_values) == 0

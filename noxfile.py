@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import nox
@@ -21,8 +22,13 @@ GPU_ONLY += ("fastsafetensors", "instanttensor", "quack-", "tokenspeed", "hummin
 
 def install(session, extras, *more):
     """Install the project as a wheel, so that what runs is what users get."""
-    shutil.rmtree("build/lib", ignore_errors=True)  # setuptools would keep deleted files in it
-    session.install(f".[{extras}]", HUB_TRANSPORT, *more)
+    # setuptools builds beside the sources, where it keeps deleted files and where two sessions would collide.
+    with tempfile.TemporaryDirectory() as sources:
+        for folder in PROJECT["tool"]["setuptools"]["package-dir"].values():
+            shutil.copytree(folder, Path(sources, folder))
+        for name in "pyproject.toml", "README.md", "LICENSE":
+            shutil.copy(name, sources)
+        session.install(f"{sources}[{extras}]", HUB_TRANSPORT, *more)
 
 
 def tools(*groups):
@@ -59,7 +65,7 @@ def dev(session):
     session.log(f"Choose {session.bin}/python as your interpreter. Run this again when you add a module.")
 
 
-@nox.session(python=PYTHON, tags=["test"])
+@nox.session(python=PYTHON, tags=["test"], allow_parallel=True)
 def core(session):
     install_everything(session)
     session.run("ruff", "check")
@@ -72,7 +78,7 @@ def core(session):
     session.run("pytest", "tests/adapters/engines/test_exllamav3.py", "-m", "not slow", env={"PYTHONPATH": oldest})
 
 
-@nox.session(python=OLDER_PYTHON, tags=["test"])
+@nox.session(python=OLDER_PYTHON, tags=["test"], allow_parallel=True)
 def vllm(session):
     """vLLM pins an older llguidance, so the backends are tested here again. SGLang and RWKV need much the same."""
     install_vllm(session)

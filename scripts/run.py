@@ -16,5 +16,5 @@ if __name__ == "__main__":
     task, *arguments = sys.argv[1:] or ["test"]
     if task == "quick":
         task, arguments = "core", ["-m", "not slow", *arguments]
-    selection = ["--tags", task] if task == "test" else ["--sessions", task]
+    selection = ["--tags", task, "--parallel", "2"] if task == "test" else ["--sessions", task]
     sys.exit(subprocess.call([PYTHON, "-m", "nox", *selection, "--", *arguments], cwd=ROOT))

@@ -1,12 +1,20 @@
+import pydantic
 import pytest
 import torch
 import transformers
 from models import SMOLLM2
-from tiny_records import CHAT, Person
 
 import vocabridge as vb
 from vocabridge.engines.transformers import ConstraintLogitsProcessor, generate
 
+
+class Person(pydantic.BaseModel):
+    name: str = pydantic.Field(max_length=12)
+    age: int = pydantic.Field(ge=0, le=130)
+    home_city: str = pydantic.Field(max_length=12)
+
+
+CHAT = [{"role": "user", "content": "Maria Lopez, 34, lives in Valencia. As JSON: name, age, home_city."}]
 SIZES = {"vocab_size": 49152, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "eos_token_id": 2}
 SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 2, "initializer_range": 0.5}
 CONFIGS = {

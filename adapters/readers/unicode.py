@@ -34,6 +34,7 @@ POSIX_CLASSES = {
 }
 
 _STEPS_FOR_A_SEARCH = 25_000  # through all of Unicode
+_BLOCK = 4096  # code points
 _PROPERTIES = Cache(is_costly=True)
 
 
@@ -52,13 +53,13 @@ def unicode_property(name: str) -> Ranges:
         pattern = regex.compile(rf"\p{{{name}}}+")
     except regex.error:
         return ()
-    return _PROPERTIES.get(name, lambda: _ranges_of(pattern), lambda ranges: 150 * len(ranges))  # type: ignore[arg-type]
+    return _PROPERTIES.get(name, lambda: _ranges_of(pattern), _bytes_held)  # type: ignore[arg-type]
 
 
 def pydantic_class(escape: str) -> Ranges:
     r"""A class such as `\w` or `\p{L}` as Pydantic has it, or an empty one. Its Unicode may be older than Python's."""
     spend(_STEPS_FOR_A_SEARCH)
-    return _PROPERTIES.get(("pydantic", escape), lambda: _ask_pydantic(escape), lambda ranges: 150 * len(ranges))
+    return _PROPERTIES.get(("pydantic", escape), lambda: _ask_pydantic(escape), _bytes_held)
 
 
 def _ask_pydantic(escape: str) -> Ranges:
@@ -72,7 +73,10 @@ def _ask_pydantic(escape: str) -> Ranges:
         )
     except SchemaError:
         return ()
-    characters, members, unsorted = _characters(charsets.LAST + 1), [], list(charsets.invert(()))
+    characters, members = _characters(charsets.LAST + 1), []
+    # Each halving copies the text again, so it starts from blocks, most of which need none.
+    starts = range(0, len(characters), _BLOCK)
+    unsorted = [span for start in starts for span in charsets.within(charsets.invert(()), start, start + _BLOCK - 1)]
     while unsorted:
         low, high = unsorted.pop()
         text, middle = characters[low : high + 1], (low + high) // 2
@@ -91,6 +95,10 @@ def in_any_case(ranges: Ranges, only_ascii: bool) -> Ranges:
         return ()
     pattern = re.compile(f"[{members}]", re.IGNORECASE | (re.ASCII if only_ascii else 0))
     return charsets.union(ranges + charsets.of(pattern.findall(_cased_characters())))
+
+
+def _bytes_held(ranges: Ranges) -> int:
+    return 150 * len(ranges)
 
 
 def _ranges_of(run: re.Pattern[str]) -> Ranges:

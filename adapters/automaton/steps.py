@@ -26,8 +26,6 @@ class Follower(Protocol):
 class Reading(limited_work):
     """Takes threads past a text. `reached` are those at its end; `past_the_end` is what was left where it ended."""
 
-    __slots__ = ("_tried", "automaton", "past_the_end", "reached")
-
     def __init__(self, automaton: Follower) -> None:
         self.limit, self.spent = MAX_STEPS_FOR_A_TOKEN, 0
         self.automaton = automaton

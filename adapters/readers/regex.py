@@ -242,6 +242,11 @@ class _Pattern(_Regex):
             return _in_pydantic(letter)
         return _widest(letter) if is_excluded else _NARROWEST[letter]
 
+    def in_any_case(self, ranges: Ranges) -> Ranges:
+        if self.flags >= {"i", "u"}:
+            return unicode.in_any_case(ranges, only_ascii=False, for_pydantic=True)
+        return super().in_any_case(ranges)
+
     def property_class(self, name: str) -> Ranges:
         in_pydantic = unicode.pydantic_class(rf"\p{{{name}}}") if "u" in self.flags else ()
         return in_pydantic or super().property_class(name)

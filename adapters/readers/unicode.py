@@ -2,13 +2,14 @@
 
 import re
 import string
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from vocabridge.tree import charsets
 from vocabridge.tree.charsets import Ranges
-from vocabridge.tree.limits import spend
+from vocabridge.tree.limits import spend, spend_once
 from vocabridge.vocab.cache import Cache
 
 ASCII_CLASSES = {
@@ -34,6 +35,7 @@ POSIX_CLASSES = {
 }
 
 _STEPS_FOR_A_SEARCH = 25_000  # through all of Unicode
+_STEPS_FOR_ASKING_PYDANTIC = 40_000
 _BLOCK = 4096  # code points
 _PROPERTIES = Cache(is_costly=True)
 
@@ -48,7 +50,7 @@ def unicode_property(name: str) -> Ranges:
     """A general category, script or other property, such as `Lu` or `Greek`. It is empty if there is none."""
     import regex  # slow to import, and few patterns need it
 
-    spend(_STEPS_FOR_A_SEARCH)
+    spend_once(name, _STEPS_FOR_A_SEARCH)
     try:
         pattern = regex.compile(rf"\p{{{name}}}+")
     except regex.error:
@@ -58,19 +60,16 @@ def unicode_property(name: str) -> Ranges:
 
 def pydantic_class(escape: str) -> Ranges:
     r"""A class such as `\w` or `\p{L}` as Pydantic has it, or an empty one. Its Unicode may be older than Python's."""
-    spend(_STEPS_FOR_A_SEARCH)
+    spend_once(escape, _STEPS_FOR_ASKING_PYDANTIC)
     return _PROPERTIES.get(("pydantic", escape), lambda: _ask_pydantic(escape), _bytes_held)
 
 
 def _ask_pydantic(escape: str) -> Ranges:
     """It says only whether a text matches, so ranges are halved until each is wholly inside the class or outside."""
-    from pydantic_core import SchemaError, SchemaValidator, core_schema
+    from pydantic_core import SchemaError
 
     try:
-        has_member, has_other = (
-            SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-            for pattern in (escape, f"[^{escape}]")
-        )
+        has_member, has_other = _pydantic_search(escape), _pydantic_search(f"[^{escape}]")
     except SchemaError:
         return ()
     characters, members = _characters(charsets.LAST + 1), []
@@ -87,14 +86,27 @@ def _ask_pydantic(escape: str) -> Ranges:
     return charsets.union(members)
 
 
-def in_any_case(ranges: Ranges, only_ascii: bool) -> Ranges:
-    """The characters that match one of these when case is ignored."""
+def _pydantic_search(pattern: str) -> Callable[[str], bool]:
+    from pydantic_core import SchemaValidator, core_schema
+
+    return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+
+
+def in_any_case(ranges: Ranges, only_ascii: bool, for_pydantic: bool = False) -> Ranges:
+    """The characters that match one of these when case is ignored.
+
+    Pydantic pairs fewer letters than Python does: its `i` is not the Turkish one without a dot.
+    """
     spend(300 + 10 * len(ranges))
     members = "".join(rf"\U{low:08x}-\U{high:08x}" for low, high in ranges)
     if not members:
         return ()
     pattern = re.compile(f"[{members}]", re.IGNORECASE | (re.ASCII if only_ascii else 0))
-    return charsets.union(ranges + charsets.of(pattern.findall(_cased_characters())))
+    found = pattern.findall(_cased_characters())
+    if for_pydantic:
+        spend(300 + len(found))
+        found = list(filter(_pydantic_search(f"(?i)[{members}]"), found))
+    return charsets.union(ranges + charsets.of(found))
 
 
 def _bytes_held(ranges: Ranges) -> int:

@@ -46,7 +46,7 @@ def load_json(text: str) -> Any:
 class limited_work:
     """Count the steps that the enclosed code spends. Unlike a clock, this gives every machine the same verdict."""
 
-    __slots__ = ("_token", "limit", "spent")
+    paid_for: frozenset[str] = frozenset()
 
     def __init__(self, steps: int = MAX_STEPS) -> None:
         self.limit = steps
@@ -71,3 +71,10 @@ def spend(steps: int) -> None:
         work.spent += steps
         if work.spent > work.limit:
             raise GrammarError(f"the grammar is too complex: it takes more than the limit of {work.limit:,} steps")
+
+
+def spend_once(result: str, steps: int) -> None:
+    """For a result that is cached. A grammar pays for it whether or not an earlier one did, but only once."""
+    if (work := _work.get()) and result not in work.paid_for:
+        work.paid_for |= {result}
+        spend(steps)

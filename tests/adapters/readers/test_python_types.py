@@ -239,6 +239,21 @@ def test_a_class_of_characters_follows_pydantics_release_of_unicode(escape):
         assert takes(f'"{char}"') == adapter.validator.isinstance_python(char), char
 
 
+@pytest.mark.parametrize("pattern", ["[a-z]", "i", "[^I]", "\u0131", r"\p{Lu}", "[^ß-ÿ]"])
+def test_case_is_ignored_as_pydantic_ignores_it(pattern):
+    adapter = p.TypeAdapter(limited(str, pattern=f"(?i)^{pattern}$"))
+    takes = taker(vb.Grammar.json_schema(adapter))
+    for char in "aiI\u0131\u0130\u017f\u212aßẞÉ7":
+        assert takes(f'"{char}"') == adapter.validator.isinstance_python(char), char
+
+
+def test_many_patterns_may_use_one_class():
+    fields = {f"name{n}": (limited(str, pattern=rf"^\p{{L}}+{n}$"), "") for n in range(60)}
+    takes = taker(vb.Grammar.json_schema(p.create_model("Names", **fields)))
+    assert takes('{"name59": "é59"}')
+    assert not takes('{"name59": "-59"}')
+
+
 @pytest.mark.parametrize(
     ("annotation", "text", "expected"),
     [

@@ -13,7 +13,7 @@ from vocabridge.vocab.vocabulary import Vocabulary
 # A byte that continues a character stands in a term as the surrogate that Python's `surrogateescape` gives it.
 _STRAY_BYTE = 0xDC00
 _CONTINUATION, _LEAD = 0x80, 0xC0
-_CODES_BY_LENGTH = {2: (0x80, 0x7FF), 3: (0x800, 0xFFFF), 4: (0x10000, charsets.LAST)}
+_CODES_BY_LENGTH = {2: ((0x80, 0x7FF),), 3: ((0x800, 0xD7FF), (0xE000, 0xFFFF)), 4: ((0x10000, charsets.LAST),)}
 _STEP_BYTES = 80
 
 
@@ -22,8 +22,7 @@ def completions(start: bytes) -> Ranges:
     length, first = _first_completion(start)
     if len(start) >= length or length not in _CODES_BY_LENGTH:
         return ()
-    block = charsets.within(((first, first + 64 ** (length - len(start)) - 1),), *_CODES_BY_LENGTH[length])
-    return charsets.subtract(block, ())  # which leaves out surrogates
+    return charsets.within(_CODES_BY_LENGTH[length], first, first + 64 ** (length - len(start)) - 1)
 
 
 def _first_completion(start: bytes) -> tuple[int, int]:

@@ -30,7 +30,7 @@ _Pending = list[tuple[TokenSet, Sequence[Thread]]]
 
 def most_brackets(vocab: Vocabulary) -> int:
     """The most levels of JSON that one token can open."""
-    return max([token.count(b"[") + token.count(b"{") for token in vocab.tokens if _BRACKET(token)], default=0)
+    return max([token.count(b"[") + token.count(b"{") for token in filter(_BRACKET, vocab.tokens)], default=0)
 
 
 class Masker:
@@ -94,8 +94,6 @@ class Masker:
 
 class _Collection(limited_work):
     """The tokens for one mask: `pieces` recur in other grammars, and `ids` are for this one's keys and constants."""
-
-    __slots__ = ("_masker", "automaton", "ids", "pieces", "repeats")
 
     def __init__(self, masker: Masker, automaton: Automaton) -> None:
         self.limit, self.spent = MAX_STEPS_FOR_A_TOKEN, 0

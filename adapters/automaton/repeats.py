@@ -1,7 +1,6 @@
 """Find the tokens that would repeat an item of a unique array. Masks are first made as if items could repeat."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Hashable
 
 from vocabridge.automaton.taken import SPACES, STOP, TAKEN, Trie
@@ -44,12 +43,14 @@ class Repeats:
         """For each byte that a token has after the prefix, the ways in which tokens get up to and past it."""
         found = self._prefixes.get((tokens, prefix, skips_spaces))
         if found is None:
-            ways = defaultdict(set)
-            for text in tokens.listing.beginning(prefix):
-                rest = text[len(prefix) :].lstrip(SPACES if skips_spaces else b"")
-                if rest:
-                    ways[rest[0]].add(text[: len(text) - len(rest) + 1])
-            found = self._prefixes[tokens, prefix, skips_spaces] = {byte: list(ways[byte]) for byte in ways}
+            found, starts = {}, [prefix]
+            for start in starts:
+                for longer in tokens.listing.one_byte_longer(start):
+                    if skips_spaces and longer[-1] in SPACES:
+                        starts.append(longer)
+                    else:
+                        found.setdefault(longer[-1], []).append(longer)
+            self._prefixes[tokens, prefix, skips_spaces] = found
             self._cache.charge(_ENTRY_BYTES * (1 + sum(map(len, found.values()))))
         return found
 

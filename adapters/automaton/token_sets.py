@@ -30,11 +30,13 @@ Ids = tuple[int, ...]
 Split = tuple["Piece | None", "TokenSet | None"]
 WordSplit = tuple["Piece | Ids | None", "TokenSet | None"]  # the few tokens of a word are given as they are
 
-_MAX_LISTED = 1000  # tails; more stay as bits
+_MAX_LISTED = 1000  # tails that a word is looked up in; it runs over more as a term does
 _MAX_READ = 50  # tails, one by one; more are quicker as bits
 _MAX_IDS = 32  # in a piece; more are packed
 _SPARSE = 16  # listing IDs is quicker than a pass over all tokens while under one in this many is there
 _STRING_END = re.compile(rb'(?:[^"\\]|\\.)*"', re.DOTALL)
+_QUOTE = ord('"')
+_ANY_BYTE = frozenset(range(256))
 _ENTRY_BYTES = 200
 
 
@@ -48,7 +50,7 @@ class Piece:
 
 
 class TokenSet(ABC):
-    first_bytes = frozenset(range(256))  # that its texts may begin with
+    first_bytes: frozenset[int]  # that its texts may begin with
     starts: ByColumn = ()  # the same tokens as bits, if those are known
 
     def __init__(self, index: "TokenIndex") -> None:
@@ -81,11 +83,11 @@ class TokenSet(ABC):
     @cached_property
     def closers(self) -> frozenset[str]:
         """What these tokens write inside a JSON string, where they go on to close it."""
+        with_quotes = [text for text in self.listing.ids_by_text if _QUOTE in text]
         found = set()
-        for text in self.listing.ids_by_text:
-            if b'"' in text and (body := _STRING_END.match(text)):
-                with suppress(ValueError):
-                    found.add(json.loads(b'"' + body[0]))
+        for body in {body[0] for body in map(_STRING_END.match, with_quotes) if body}:
+            with suppress(ValueError):
+                found.add(json.loads(b'"' + body))
         return frozenset(found)
 
     def _split_word(self, word: bytes) -> WordSplit:
@@ -97,11 +99,22 @@ class TokenSet(ABC):
 
 
 class Bits(TokenSet):
-    """Many tails, as bits."""
+    """Many tails, as bits. Most never meet a word, so they are listed only then."""
 
-    def __init__(self, index: "TokenIndex", starts: ByColumn) -> None:
+    def __init__(self, index: "TokenIndex", starts: ByColumn, count: int) -> None:
         super().__init__(index)
         self.starts = starts
+        self._is_worth_listing = count <= _MAX_LISTED
+
+    @cached_property
+    def first_bytes(self) -> frozenset[int]:  # type: ignore[override]
+        return self.listing.first_bytes if self._is_worth_listing else _ANY_BYTE
+
+    def reach_into(self, word: bytes) -> int:
+        return self.listing.reach_into(word) if self._is_worth_listing else super().reach_into(word)
+
+    def _split_word(self, word: bytes) -> WordSplit:
+        return self.listing._split_word(word) if self._is_worth_listing else super()._split_word(word)
 
     def _split(self, term: Term) -> Split:
         return self._index.run(term, self.starts)
@@ -110,20 +123,20 @@ class Bits(TokenSet):
     def listing(self) -> "Listed":
         texts = self._index.texts_of(self.starts)
         self._index.cache.charge(_ENTRY_BYTES * len(texts))
-        return Listed(self._index, texts)
+        return Listed(self._index, texts, self.starts)
 
 
 class Listed(TokenSet):
     """Texts, each with its IDs. A word is looked up in them, and a term reads them one by one."""
 
-    def __init__(self, index: "TokenIndex", ids_by_text: dict[bytes, Ids]) -> None:
+    def __init__(self, index: "TokenIndex", ids_by_text: dict[bytes, Ids], starts: ByColumn = ()) -> None:
         super().__init__(index)
-        self.ids_by_text = ids_by_text
-        self._sorted = sorted(ids_by_text)
-        self.first_bytes = frozenset([text[0] for text in ids_by_text])
+        self.ids_by_text, self.starts = ids_by_text, starts
+        self._sorted = tuple(sorted(ids_by_text))  # Python's collector walks a list again and again
+        self.first_bytes = frozenset(b"".join(self.one_byte_longer(b"")))
 
     def _split(self, term: Term) -> Split:
-        if self.starts and len(self._sorted) > _MAX_READ:
+        if self.starts:
             return self._index.run(term, self.starts)
         spend(len(self._sorted))
         ended: list[int] = []
@@ -164,20 +177,17 @@ class Listed(TokenSet):
         return max((shared_length(word, text) for text in neighbours), default=0)
 
     def ids_beginning(self, start: bytes) -> Ids:
-        return tuple([token_id for text in self.beginning(start) for token_id in self.ids_by_text[text]])
+        texts = self._sorted[bisect_left(self._sorted, start) : bisect_left(self._sorted, start + b"\xff")]
+        return tuple([token_id for text in texts for token_id in self.ids_by_text[text]])
 
-    def beginning(self, start: bytes) -> list[bytes]:
-        return self._sorted[bisect_left(self._sorted, start) : bisect_left(self._sorted, start + b"\xff")]
-
-
-class AllTokens(Listed):
-    def __init__(self, index: "TokenIndex", ids_by_text: dict[bytes, Ids]) -> None:
-        super().__init__(index, ids_by_text)
-        self.by_term, self.by_word = index.cache.table(), index.cache.table()
-        self.starts = index.columns.everything
-
-    def _split(self, term: Term) -> Split:
-        return self._index.run(term, self.starts)
+    def one_byte_longer(self, start: bytes) -> list[bytes]:
+        """The beginnings of texts that add one byte to this one."""
+        texts, found = self._sorted, []
+        index, end = bisect_left(texts, start + b"\0"), bisect_left(texts, start + b"\xff")  # no UTF-8 has 0xFF
+        while index < end:
+            found.append(longer := texts[index][: len(start) + 1])
+            index = bisect_left(texts, start + bytes([longer[-1] + 1]), index, end)
+        return found
 
 
 class TokenIndex:
@@ -187,15 +197,15 @@ class TokenIndex:
         self.lexemes = vocab.owned(Lexemes)
         self.cache = self.lexemes.cache
         self._vocab = vocab
-        self._ids: list[int] = np.flatnonzero(vocab.is_text).tolist()
-        self._tokens = list(compress(vocab.tokens, vocab.is_text.tolist()))
+        ids, tokens = np.flatnonzero(vocab.is_text), list(compress(vocab.tokens, vocab.is_text.tolist()))
         self._pieces: dict[Hashable, Piece] = self.cache.table()
         self._sets: dict[Hashable, Any] = self.cache.table()
-        self.columns = Columns(self._tokens, self._ids, vocab.size, self.lexemes)
-        self.all = AllTokens(self, _ids_by_text(self._tokens, self._ids))
+        self.columns = Columns(tokens, ids, vocab.size, self.lexemes)
+        self.all = Listed(self, _ids_by_text(tokens, ids.tolist()), self.columns.everything)
+        self.all.by_term, self.all.by_word = self.cache.table(), self.cache.table()  # it outlives the other sets
 
     def run(self, term: Term, starts: ByColumn) -> Split:
-        ended, exits = self.columns.run(term, starts) if self._tokens else (0, ())
+        ended, exits = self.columns.run(term, starts)
         return self.piece_of_bits(ended) if ended else None, self._tails(exits) if exits else None
 
     def piece(self, ids: Iterable[int]) -> Piece | None:
@@ -231,7 +241,7 @@ class TokenIndex:
             spend(200)
             if (count := tokens.bit_count()) <= _MAX_IDS:
                 found = Piece(tuple(self.columns.ids_of(tokens).tolist()))
-            elif count * _SPARSE < len(self._tokens):
+            elif count * _SPARSE < self._vocab.size:
                 found = self._packed(self.columns.ids_of(tokens))
             else:
                 found = Piece(packed=pack(self.columns.by_id(tokens)))
@@ -250,10 +260,9 @@ class TokenIndex:
         found = self._sets.get(exits)
         if found is None:
             spend(50 * len(exits))
-            is_few = sum(tokens.bit_count() for _, tokens in exits) <= _MAX_LISTED
-            if is_few and (listed := self.listed(self.texts_of(exits))):
-                listed.starts = exits
-            found = self._sets[exits] = listed if is_few else Bits(self, exits)
+            count = sum([tokens.bit_count() for _, tokens in exits])
+            found = self.listed(self.texts_of(exits)) if count <= _MAX_READ else Bits(self, exits, count)
+            self._sets[exits] = found
             self.cache.charge(sum(_ENTRY_BYTES + tokens.bit_length() // 7 for _, tokens in exits))
         return found
 

@@ -1,6 +1,7 @@
 """Refuse a grammar that needs a character which the vocabulary cannot write, as T5 cannot write `{`."""
 
 import math
+from itertools import compress
 
 from vocabridge.errors import GrammarError
 from vocabridge.readers.source import Source
@@ -49,5 +50,5 @@ def _marks(node: Container) -> str:
 
 
 def _missing_bytes(vocab: Vocabulary) -> frozenset[int]:
-    text = b"".join(token for token, is_text in zip(vocab.tokens, vocab.is_text.tolist(), strict=False) if is_text)
+    text = b"".join(compress(vocab.tokens, vocab.is_text.tolist()))
     return frozenset(byte for byte in range(256) if byte not in text)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from vocabridge.automaton.lexemes import Lexemes
 from vocabridge.automaton.stacks import Stack, Thread
-from vocabridge.automaton.steps import Follower, Reading, first_bytes
+from vocabridge.automaton.steps import Follower, Reading
 from vocabridge.automaton.token_sets import TokenSet
 from vocabridge.tree.json_nodes import String
 from vocabridge.tree.node_terms import Capped, Quoted
@@ -162,7 +162,7 @@ class Counted(NamedTuple):
         return [(self.term, stack)]
 
     def first_bytes(self, lexemes: Lexemes) -> int:
-        return first_bytes(lexemes, [(self.term, None)])
+        return lexemes.first_bytes(self.term)
 
 
 class OneToken(NamedTuple):

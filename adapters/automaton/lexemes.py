@@ -1,5 +1,8 @@
 """Terms match characters, while tokens are bytes and may end inside a character. This closes the gap."""
 
+from functools import reduce
+from operator import or_
+
 from vocabridge.tree import charsets
 from vocabridge.tree.charsets import Ranges
 from vocabridge.tree.limits import limited_work
@@ -58,14 +61,19 @@ class Lexemes(NodeTerms):
                 remainders.append(text[count:])
         return None if term is DONE else term, remainders
 
-    def inside(self, term: Term, text: bytes) -> Term | None:
-        """The term after the text, if every step there is known and the term can end at none of them."""
-        steps = self._steps
+    def along(self, term: Term, text: bytes) -> tuple[Term | None, bytes]:
+        """What is left of the term and the text when either ends. None if a step is new, or leaves a choice."""
+        steps, count = self._steps, 0
         for byte in text:
-            term = steps.get(term.number + byte, DONE)
+            term = steps.get(term.number + byte, DEAD)
+            count += 1
             if term.is_final:
-                return None
-        return None if term is DEAD else term
+                return DONE if term is DONE else None, text[count:]
+        return None if term is DEAD else term, b""
+
+    def first_bytes(self, term: Term) -> int:
+        """A bit for each byte that may come next, and perhaps for more beyond ASCII."""
+        return reduce(or_, [chars.first_bytes for chars in self.edges(term)], 0)
 
     def of_whole(self, node: Node) -> Term:
         """A lexeme may be as large as a whole grammar, so converting it does not count as the work of one token."""

@@ -19,7 +19,7 @@ from vocabridge.readers.source import Source
 from vocabridge.tree.json_nodes import AnyValue
 from vocabridge.tree.limits import MAX_STEPS_FOR_A_TOKEN, limited_work, spend
 from vocabridge.tree.nodes import Node
-from vocabridge.tree.terms import Term
+from vocabridge.tree.terms import DONE, Term
 from vocabridge.vocab.cache import Cache
 
 _THREAD_BYTES = 300
@@ -53,10 +53,17 @@ class Automaton:
 
     def after(self, state: State, text: bytes) -> State:
         """The state after some more text, which is not empty. It has no threads if the text does not fit."""
-        if len(state) == 1:  # most tokens stay inside the one lexeme, such as the body of a string
+        while len(state) == 1:  # most tokens meet one lexeme at a time, by steps that are known
             [(head, stack)] = state
-            if isinstance(head, Term) and (rest := self.lexemes.inside(head, text)):
+            rest, left = self.lexemes.along(head, text) if isinstance(head, Term) else _along_word(head, text)
+            if rest and rest is not DONE:
                 return state if rest is head else ((rest, stack),)
+            following = self.expanded.get(stack)
+            if not rest or not following or self._ends_at_first_match:
+                break
+            if not left:
+                return following
+            state, text = following, left
         with Reading(self) as reading:
             reading.read(state, text)
             reached = reading.reached
@@ -136,3 +143,12 @@ class Automaton:
         self.cache.charge(_THREAD_BYTES // 4 * len(options))
         stack: Stack = shared(self.stacks, AnyOf, options)
         return stack
+
+
+def _along_word(head: Any, text: bytes) -> tuple[Term | bytes | None, bytes]:
+    """Like `Lexemes.along`, for a head that is plain bytes."""
+    if type(head) is not bytes:
+        return None, text
+    if text.startswith(head):
+        return DONE, text[len(head) :]
+    return head[len(text) :] if head.startswith(text) else None, b""

@@ -75,8 +75,7 @@ def first_bytes(lexemes: Lexemes, state: Sequence[tuple[Any, object]]) -> int:
     found = 0
     for head, _ in state:
         if isinstance(head, Term):
-            for chars in lexemes.edges(head):
-                found |= chars.first_bytes
+            found |= lexemes.first_bytes(head)
         else:
             found |= 1 << head[0] if type(head) is bytes else head.first_bytes(lexemes)
     return found

@@ -141,7 +141,9 @@ class Listed(TokenSet):
         spend(len(self._sorted))
         ended: list[int] = []
         tails: dict[bytes, Ids] = defaultdict(tuple)
-        for text, ids in self.ids_by_text.items():
+        first_bytes = self._index.lexemes.first_bytes(term)
+        for text in [text for text in self._sorted if first_bytes >> text[0] & 1]:
+            ids = self.ids_by_text[text]
             going_on, remainders = self._index.lexemes.read(term, text)
             if going_on or b"" in remainders:
                 ended += ids

@@ -81,7 +81,7 @@ class Mask(NamedTuple):
         packed = bytearray(self.bitmap.packed)
         for token_id in self.more:
             packed[token_id >> 3] |= 1 << (token_id & 7)
-        return np.frombuffer(packed, _INT32)
+        return np.ndarray(len(packed) // 4, _INT32, packed)
 
 
 class Bitmaps:

@@ -17,28 +17,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocabridge.automaton.alphabet import Alphabet, Spelled
+from vocabridge.automaton.in_sets import Column, InSet, InSets, as_bits, as_int
 from vocabridge.automaton.lexemes import Lexemes
-from vocabridge.masks import allowed_ids
 from vocabridge.tree import charsets
 from vocabridge.tree.limits import spend
-from vocabridge.tree.terms import DONE, CharSet, Term
-from vocabridge.vocab.cache import Cache
+from vocabridge.tree.terms import DONE, Term
 
 ByColumn = tuple[tuple[int, int], ...]  # columns, each with the tokens that have been read up to there
-Column = NDArray[np.unsignedinteger]  # for each token, the number of its character in the alphabet
 
 _IS_SYMBOL = np.array([chr(code) not in string.ascii_letters + " " for code in range(0x80)] + [False])
 _LONGEST_WORD = 16  # a longer one would make every column up to its end wide
-_FEW_BOUNDS = 24
-_NARROW = 2000  # tokens in a column
 _BUSY = 4  # terms at one column, past which the work is counted
-_INT_BYTES = 100
 
 
 class Columns:
     def __init__(self, tokens: list[bytes], ids: NDArray[np.intp], size: int, lexemes: Lexemes) -> None:
         spelled = Spelled(tokens)
-        self._alphabet = Alphabet(spelled)
+        alphabet = Alphabet(spelled)
         has_symbol = np.logical_or.reduceat(_IS_SYMBOL.take(spelled.codes, mode="clip"), spelled.starts)
         is_word = ~has_symbol & (spelled.lengths <= _LONGEST_WORD)
         groups = [_longest_first(np.flatnonzero(is_member), spelled) for is_member in (~is_word, is_word)]
@@ -46,16 +41,13 @@ class Columns:
 
         self.ids = ids[order]
         self.everything: ByColumn = ((0, (1 << len(tokens)) - 1),)
-        self.unfinished_tokens = _as_int(spelled.codes[spelled.lasts[order]] > charsets.LAST)
+        self.unfinished_tokens = as_int(spelled.codes[spelled.lasts[order]] > charsets.LAST)
         self._lexemes = lexemes
-        self._columns, reaching = _columns(spelled, self._alphabet, groups)
-        self._longer = [*reaching[1:], 0]  # the tokens that go on after each column
-        self._ending = [tokens ^ longer for tokens, longer in pairwise([*reaching, 0])]
+        columns, reaching = _columns(spelled, alphabet, groups)
+        self._sets = InSets(columns, alphabet)
+        self._ending = [tokens ^ longer for tokens, longer in pairwise([*reaching, 0])]  # at each column
         self._bits_by_id = np.full(size, len(tokens), np.intp)
         self._bits_by_id[self.ids] = np.arange(len(tokens))
-        self._cache = Cache(is_bulky=True)
-        self._in_set: dict[CharSet, _InSet] = self._cache.table()
-        self._below: dict[tuple[int, int], int] = self._cache.table()
 
     def run(self, term: Term, starts: ByColumn, by_rest: dict[Term, int] | None = None) -> tuple[int, ByColumn]:
         """The tokens that end within the term or with it, and where others can leave it.
@@ -63,10 +55,10 @@ class Columns:
         A `by_rest` gets the first of these again, by the term that each leaves.
         """
         entering = dict(starts)
-        moves: dict[Term, list[tuple[_InSet, Term]]] = {DONE: []}
+        moves: dict[Term, list[tuple[InSet, Term]]] = {DONE: []}
         active: dict[Term, int] = {}
         ended, exits = [], []
-        for column in range(starts[0][0], len(self._columns)):
+        for column in range(starts[0][0], len(self._ending)):
             if column in entering:
                 active[term] = active.get(term, 0) | entering.pop(column)
             reached: dict[Term, int] = {}
@@ -82,10 +74,9 @@ class Columns:
                     ended.append(read)
                     if by_rest is not None:
                         by_rest[state] |= read
-                    tokens &= self._longer[column]
-                if tokens:
-                    active[state] = tokens
-                    leaving |= tokens if state.is_final else 0
+                if tokens != read:
+                    active[state] = tokens  # those that have ended fit no set from here on
+                    leaving |= tokens ^ read if state.is_final else 0
             if leaving:
                 exits.append((column + 1, leaving))
             if len(reached) > _BUSY:
@@ -95,53 +86,16 @@ class Columns:
         return reduce(or_, sorted(ended, key=int.bit_length), 0), tuple(exits)
 
     def ids_of(self, tokens: int) -> NDArray[np.intp]:
-        return self.ids.take(allowed_ids(tokens.to_bytes(tokens.bit_length() // 8 + 1, "little")))
+        return self.ids.take(as_bits(tokens, tokens.bit_length()).nonzero()[0])
 
     def by_id(self, tokens: int) -> NDArray[np.bool_]:
         """For each logit, whether it is one of the tokens."""
-        packed = np.frombuffer(tokens.to_bytes(len(self.ids) // 8 + 1, "little"), np.uint8)
-        return np.unpackbits(packed, bitorder="little").take(self._bits_by_id, mode="wrap").view(bool)
+        return as_bits(tokens, len(self.ids)).take(self._bits_by_id, mode="wrap")
 
-    def within(self, chars: "_InSet", column: int) -> int:
-        """The tokens whose character at a column is in a set."""
-        numbers = self._columns[column]
-        if len(numbers) <= _NARROW or len(chars.bounds) > _FEW_BOUNDS:
-            return self._kept(_as_int(chars.is_member.take(numbers, mode="clip")))
-        found = 0
-        for bound in chars.bounds:  # sets have many of these in common
-            if (below := self._below.get((bound, column))) is None:
-                below = self._below[bound, column] = self._kept(_as_int(numbers < bound))
-            found ^= below
-        return self._kept(found)
-
-    def _moves(self, state: Term) -> list[tuple["_InSet", Term]]:
-        moves = []
-        for chars, target in self._lexemes.edges(state).items():
-            if (fitting := self._in_set.get(chars)) is None:
-                fitting = self._in_set[chars] = _InSet(self, self._alphabet.bounds(chars))
-                self._cache.charge(5 * _INT_BYTES + fitting.is_member.nbytes)
-            moves.append((fitting, target))
+    def _moves(self, state: Term) -> list[tuple[InSet, Term]]:
+        moves = [(self._sets.of(chars), target) for chars, target in self._lexemes.edges(state).items()]
         spend(10 * len(moves))
         return moves
-
-    def _kept(self, tokens: int) -> int:
-        spend(3)
-        self._cache.charge(_INT_BYTES + tokens.bit_length() // 7)
-        return tokens
-
-
-class _InSet(dict[int, int]):
-    """By column, the tokens whose character is in a set. Each is found when asked for, as most sets meet few."""
-
-    def __init__(self, columns: Columns, bounds: tuple[int, ...]) -> None:
-        self._columns, self.bounds = columns, bounds
-        self.is_member = np.zeros(max(bounds, default=0) + 1, bool)
-        for low, end in zip(bounds[::2], bounds[1::2], strict=True):
-            self.is_member[low:end] = True
-
-    def __missing__(self, column: int) -> int:
-        found = self[column] = self._columns.within(self, column)
-        return found
 
 
 def _longest_first(group: NDArray[np.intp], spelled: Spelled) -> NDArray[np.intp]:
@@ -163,7 +117,3 @@ def _columns(spelled: Spelled, alphabet: Alphabet, groups: list[NDArray[np.intp]
             reaching[column] |= ((1 << count) - 1) << first_bit
         first_bit += len(group)
     return columns, reaching
-
-
-def _as_int(bits: NDArray[np.bool_]) -> int:
-    return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")

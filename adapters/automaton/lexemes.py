@@ -63,10 +63,9 @@ class Lexemes(NodeTerms):
 
     def along(self, term: Term, text: bytes) -> tuple[Term | None, bytes]:
         """What is left of the term and the text when either ends. None if a step is new, or leaves a choice."""
-        steps, count = self._steps, 0
-        for byte in text:
+        steps = self._steps
+        for count, byte in enumerate(text, 1):
             term = steps.get(term.number + byte, DEAD)
-            count += 1
             if term.is_final:
                 return DONE if term is DONE else None, text[count:]
         return None if term is DEAD else term, b""

@@ -15,6 +15,8 @@ from vocabridge.vocab.cache import Cache
 
 _QUOTE, _BACKSLASH = ord('"'), ord("\\")
 _ESCAPABLE = ~CharSet(spelling.NEVER_ESCAPED).first_bytes
+_MUST_ESCAPE = CharSet(spelling.MUST_ESCAPE).first_bytes
+_HAS_LETTER = CharSet(charsets.of(spelling.SHORT_ESCAPES.values())).first_bytes
 _PRINTABLE = CharSet(spelling.PRINTABLE_ASCII).first_bytes
 _NODE_BYTES = 300
 
@@ -52,10 +54,10 @@ class NodeTerms(Terms):
 
     def unescaped(self, chars: CharSet) -> CharSet | None:
         """Those of the characters that a JSON string can hold as they are."""
-        return self._derived_set(chars, spelling.unescaped)
+        return self._derived_set(chars, spelling.unescaped) if chars.first_bytes & _MUST_ESCAPE else chars
 
     def escape_letters(self, chars: CharSet) -> CharSet | None:
-        return self._derived_set(chars, spelling.escape_letters)
+        return self._derived_set(chars, spelling.escape_letters) if chars.first_bytes & _HAS_LETTER else None
 
     def codes(self, chars: CharSet, any_escape: bool) -> Term:
         found = self._codes.get((chars, any_escape))

@@ -9,9 +9,9 @@ from vocabridge.tree.limits import spend
 from vocabridge.tree.nodes import Chars, Node, alt, chars, seq
 from vocabridge.tree.numerals import by_quotient, numerals
 
-_MUST_ESCAPE = ((0, 0x1F), *charsets.of('"\\'))
+MUST_ESCAPE = ((0, 0x1F), *charsets.of('"\\'))
 NEVER_ESCAPED = charsets.subtract(((0x20, 0x7E),), charsets.of('"\\/'))  # unless a string allows any escape
-_SHORT_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+SHORT_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 PRINTABLE_ASCII = ((0x20, 0x7E),)
 _ASTRAL = 0x10000  # from here on, a character is escaped as a pair of surrogates
@@ -34,12 +34,12 @@ def spelled(ranges: Ranges, any_escape: bool) -> Node:
 
 
 def unescaped(ranges: Ranges) -> Ranges:
-    return charsets.subtract(ranges, _MUST_ESCAPE)
+    return charsets.subtract(ranges, MUST_ESCAPE)
 
 
 def escape_letters(ranges: Ranges) -> Ranges:
     """What may follow a backslash, on its own, for one of these characters."""
-    return charsets.of(letter for letter, char in _SHORT_ESCAPES.items() if charsets.contains(ranges[:0x60], char))
+    return charsets.of(letter for letter, char in SHORT_ESCAPES.items() if charsets.contains(ranges[:0x60], char))
 
 
 def codes(ranges: Ranges, any_escape: bool) -> Node:

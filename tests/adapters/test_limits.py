@@ -5,8 +5,11 @@ import subprocess
 import sys
 
 import pytest
+from walks import BYTES
 
 import vocabridge as vb
+from vocabridge.readers.json_schema import decimals
+from vocabridge.tree.limits import limited_work
 
 PRELUDE = """
 import json, resource, signal, sys
@@ -109,3 +112,20 @@ def test_under_a_cap(cases):
 def test_sizes_are_checked_before_compiling(build, cause):
     with pytest.raises(vb.GrammarError, match=f"{cause}.* past the limit"):
         build()
+
+
+def test_numbers_that_are_cached_do_not_change_a_verdict():
+    def steps():
+        with limited_work() as work:
+            decimals.integers(123_456, 98_765_432)
+        return work.spent
+
+    vb.set_cache_size()
+    assert steps() == steps() > 0
+
+
+def test_a_bound_may_have_hundreds_of_digits():
+    bound = int("1234567" * 37)
+    matcher = vb.Constraint(vb.Grammar.json_schema({"type": "integer", "minimum": bound}), BYTES).matcher()
+    assert matcher.validate([*b"%d" % bound, *BYTES.eos_ids]) == 260
+    assert matcher.validate([*b"%d" % (bound - 1), *BYTES.eos_ids]) == 259

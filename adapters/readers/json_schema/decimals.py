@@ -4,7 +4,9 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
+from vocabridge.tree.limits import limited_work, spend
 from vocabridge.tree.nodes import EMPTY, NOTHING, Chars, Node, alt, optional, repeat, seq
+from vocabridge.vocab.cache import Cache
 
 MAX_PLACES = 24  # a float's repr has up to 20 digits after the point
 
@@ -13,6 +15,11 @@ DIGIT = _DIGITS[0, 9]
 EXPONENT_MARK = Chars(((ord("E"), ord("E")), (ord("e"), ord("e"))))
 
 _ANY_PLACES = seq(".", repeat(DIGIT, 1, MAX_PLACES))
+
+_RANGES = Cache()
+_known_ranges: dict[tuple[str, str, int, int], Node] = _RANGES.table()
+_RANGE_BYTES = 1000
+_STEPS_FOR_A_DIGIT = 12
 
 
 def integers(low: int, high: int) -> Node:
@@ -57,6 +64,15 @@ def _plain(low: int, high: int, places: int) -> Node:
     if high < low:
         return NOTHING
     lowest, highest = str(low).zfill(places + 1), str(high).zfill(places + 1)
+    # The same steps are charged whether or not an earlier grammar has left the parts in the cache.
+    spend(
+        _STEPS_FOR_A_DIGIT * sum(min(len(bound.rstrip("0")), len(bound.rstrip("9"))) + 1 for bound in (lowest, highest))
+    )
+    with limited_work():
+        return _of_any_length(lowest, highest, places)
+
+
+def _of_any_length(lowest: str, highest: str, places: int) -> Node:
     fewest, most = len(lowest) - places, len(highest) - places  # digits before the point
     if fewest == most:
         return _between(lowest, highest, most, places)
@@ -66,6 +82,14 @@ def _plain(low: int, high: int, places: int) -> Node:
 
 
 def _between(low: str, high: str, before_point: int, places: int) -> Node:
+    """Ranges have many parts in common, such as the digits of the largest float. A shared node is converted once."""
+    if (found := _known_ranges.get(key := (low, high, before_point, places))) is None:
+        found = _known_ranges[key] = _digit_by_digit(*key)
+        _RANGES.charge(_RANGE_BYTES + 2 * len(low))
+    return found
+
+
+def _digit_by_digit(low: str, high: str, before_point: int, places: int) -> Node:
     """The digits from `low` to `high`, which are equally long. `before_point` is negative once that is written.
 
     From "15" to "42", that is 1[5-9] | [2-3][0-9] | 4[0-2]. Zeros at the end of the places may be left out.
@@ -81,11 +105,12 @@ def _between(low: str, high: str, before_point: int, places: int) -> Node:
     first, last = int(low[0]), int(high[0])
     zeros, nines = "0" * (len(low) - 1), "9" * (len(low) - 1)
     spans = [(first, first, low[1:], nines), (first + 1, last - 1, zeros, nines), (last, last, zeros, high[1:])]
-    ways = alt(
+    options = [
         seq(_DIGITS[least, most], _between(lower, upper, before_point - 1, places))
         for least, most, lower, upper in ([(first, last, low[1:], high[1:])] if first == last else spans)
         if least <= most
-    )
+    ]
+    ways = alt(options)
     if before_point == 0:
         return seq(".", ways)
     return optional(ways) if is_zero and before_point < 0 else ways

@@ -7,19 +7,23 @@ from random_schemas import shaped_schema
 from walks import JSON_VOCAB, allowed, random_token
 
 import vocabridge as vb
-from vocabridge.automaton import token_sets
+from vocabridge.automaton import in_sets, token_sets
 from vocabridge.automaton.lexemes import Lexemes
 from vocabridge.automaton.stacks import END
 from vocabridge.automaton.states import Automaton
 from vocabridge.readers.source import Source
 
 
-@pytest.fixture(params=["listed", "bits"], autouse=True)
+@pytest.fixture(params=["listed", "bits", "bits, even for words"], autouse=True)
 def tails(request, monkeypatch):
     """A small vocabulary would otherwise never take the route that a large one does."""
-    if request.param == "bits":
+    if request.param != "listed":
+        monkeypatch.setattr(token_sets, "_MAX_READ", 1)
+        monkeypatch.setattr(in_sets, "_NARROW", 10)
+    if request.param == "bits, even for words":
         monkeypatch.setattr(token_sets, "_MAX_LISTED", 1)
         monkeypatch.setattr(token_sets, "_MAX_IDS", 1)
+        monkeypatch.setattr(in_sets, "_FEW_BOUNDS", 2)
     vb.set_cache_size()
 
 
@@ -68,3 +72,15 @@ def test_tokens_that_split_a_character(pattern):
     pieces = [text[start : start + length] for start in range(len(text)) for length in (2, 3, 4)]
     tokens = [*(bytes([byte]) for byte in range(256)), *pieces]
     check_walks(random.Random(0), vb.Grammar.regex(pattern), vb.Vocabulary([*tokens, b"</s>"], len(tokens)), walks=2)
+
+
+@pytest.mark.parametrize("pattern", ["[a-c ]{0,20}-?", r"(\w+ )+\x00", "[^-]*-[^b]{3}", "(a|b|-)*ab"])
+def test_words_and_other_tokens_of_any_length(pattern):
+    rng = random.Random(0)
+    texts = ["".join(rng.choices(chars, k=length)) for length in range(1, 24) for chars in ("ab", "ab cé", "ab-\0")]
+    tokens = [*(bytes([byte]) for byte in range(256)), *map(str.encode, texts)]
+    check_walks(rng, vb.Grammar.regex(pattern), vb.Vocabulary([*tokens, b"</s>"], len(tokens)))
+
+
+def test_a_vocabulary_without_text_can_still_end():
+    assert allowed(vb.Constraint(vb.Grammar.regex("[a-z]*"), vb.Vocabulary([b"</s>"], 0), "automaton").matcher()) == [0]

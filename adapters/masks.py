@@ -79,9 +79,18 @@ class Mask(NamedTuple):
         if not self.more:
             return self.bitmap.words.copy()
         packed = bytearray(self.bitmap.packed)
+        self._add_more(packed)
+        return np.ndarray(len(packed) // 4, _INT32, packed)
+
+    def copy_to(self, words: NDArray[np.int32]) -> None:
+        """Fill an engine's own row of words."""
+        words[:] = self.bitmap.words
+        if self.more:
+            self._add_more(words.data.cast("B"))
+
+    def _add_more(self, packed: bytearray | memoryview) -> None:
         for token_id in self.more:
             packed[token_id >> 3] |= 1 << (token_id & 7)
-        return np.ndarray(len(packed) // 4, _INT32, packed)
 
 
 class Bitmaps:

@@ -109,7 +109,7 @@ class Grammar(base.BaseGrammarObject):  # type: ignore[misc,name-defined]
         return torch.full((batch_size, -(-vocab_size // 32)), -1, dtype=torch.int32)
 
     def fill_vocab_mask(self, vocab_mask: Any, idx: int) -> None:
-        vocab_mask.numpy()[idx] = self.generation.shared_mask().to_array()
+        self.generation.shared_mask().copy_to(vocab_mask.numpy()[idx])
 
     @staticmethod
     def reset_vocab_mask(vocab_mask: Any) -> None:

@@ -51,7 +51,7 @@ class Grammar(_Grammar):
         self.generation.rollback(num_tokens)
 
     def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
-        bitmask.numpy()[batch_index] = self.generation.shared_mask().to_array()
+        self.generation.shared_mask().copy_to(bitmask.numpy()[batch_index])
 
     def reset(self) -> None:
         self.rollback(self.generation.length)

@@ -65,9 +65,9 @@ def _plain(low: int, high: int, places: int) -> Node:
         return NOTHING
     lowest, highest = str(low).zfill(places + 1), str(high).zfill(places + 1)
     # The same steps are charged whether or not an earlier grammar has left the parts in the cache.
-    spend(
-        _STEPS_FOR_A_DIGIT * sum(min(len(bound.rstrip("0")), len(bound.rstrip("9"))) + 1 for bound in (lowest, highest))
-    )
+    for bound in lowest, highest:
+        significant = min(len(bound.rstrip("0")), len(bound.rstrip("9")))
+        spend(_STEPS_FOR_A_DIGIT * (1 + significant))
     with limited_work():
         return _of_any_length(lowest, highest, places)
 

@@ -1,6 +1,5 @@
 """The mask of a state, put together from the pieces that its lexemes split off."""
 
-import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -21,7 +20,7 @@ from vocabridge.tree.terms import DONE, Term
 from vocabridge.vocab.vocabulary import Vocabulary
 
 _MAX_MORE = 24  # tokens beside a mask's bitmap
-_BRACKET = re.compile(rb"[\[{]").search
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{\0"))
 _ENTRY_BYTES = 800
 _INDEX_BYTES_PER_TOKEN = 200
 
@@ -30,7 +29,8 @@ _Pending = list[tuple[TokenSet, Sequence[Thread]]]
 
 def most_brackets(vocab: Vocabulary) -> int:
     """The most levels of JSON that one token can open."""
-    return max([token.count(b"[") + token.count(b"{") for token in filter(_BRACKET, vocab.tokens)], default=0)
+    brackets = b"\0".join(vocab.tokens).translate(None, delete=_NOT_BRACKETS)  # no JSON spans a NUL in a token either
+    return max(map(len, brackets.split(b"\0")))
 
 
 class Masker:

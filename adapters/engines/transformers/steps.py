@@ -20,6 +20,7 @@ _CANNOT_GO_BACK = {"dory", "mllama", "mllama_text_model", "recurrent_gemma"}
 def can_be_stepped(model: Any) -> bool:
     return (
         hasattr(caches.Cache, "is_croppable")  # before transformers 5.17, a cache does not say if it can go back
+        and hasattr(model, "_update_model_kwargs_for_generation")  # private, so a release may rename it
         and not model.config.is_encoder_decoder
         and model.config.model_type not in _SEE_LATER_TOKENS | _CANNOT_GO_BACK
         and _cache_name(model) is not None

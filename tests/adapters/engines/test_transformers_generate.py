@@ -6,6 +6,7 @@ from models import SMOLLM2
 
 import vocabridge as vb
 from vocabridge.engines.transformers import ConstraintLogitsProcessor, generate
+from vocabridge.engines.transformers.steps import can_be_stepped
 
 
 class Person(pydantic.BaseModel):
@@ -53,6 +54,12 @@ def test_drafts_change_nothing_but_the_passes(tokenizer, name, options):
         assert (generation.text, generation.tokens) == (expected.text, expected.tokens)
         passes, tokens = passes + generation.passes, tokens + generation.tokens - 1
     assert (passes == tokens) == (name == "a recurrent state")
+
+
+def test_drafts_stop_if_transformers_renames_the_private_method_that_they_need(monkeypatch):
+    assert can_be_stepped(model := tiny())
+    monkeypatch.delattr(transformers.GenerationMixin, "_update_model_kwargs_for_generation")
+    assert not can_be_stepped(model)
 
 
 @pytest.mark.slow

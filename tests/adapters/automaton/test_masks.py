@@ -74,12 +74,14 @@ def test_tokens_that_split_a_character(pattern):
     check_walks(random.Random(0), vb.Grammar.regex(pattern), vb.Vocabulary([*tokens, b"</s>"], len(tokens)), walks=2)
 
 
-@pytest.mark.parametrize("pattern", ["[a-c ]{0,20}-?", r"(\w+ )+\x00", "[^-]*-[^b]{3}", "(a|b|-)*ab"])
+@pytest.mark.parametrize("pattern", ["[a-c ]{0,20}-?", r"(\w+ )+\x00", "[^-]*-[^b]{3}", "(a|b|-)*ab", "[^a]+"])
 def test_words_and_other_tokens_of_any_length(pattern):
     rng = random.Random(0)
     texts = ["".join(rng.choices(chars, k=length)) for length in range(1, 24) for chars in ("ab", "ab cé", "ab-\0")]
     tokens = [*(bytes([byte]) for byte in range(256)), *map(str.encode, texts)]
-    check_walks(rng, vb.Grammar.regex(pattern), vb.Vocabulary([*tokens, b"</s>"], len(tokens)))
+    vocab = vb.Vocabulary([*tokens, b"</s>"], len(tokens))
+    check_walks(rng, vb.Grammar.regex(pattern), vocab)
+    check_walks(rng, vb.Grammar.sequence(vb.Grammar.regex(pattern), vb.Grammar.regex("[ab]-?")), vocab)
 
 
 def test_a_vocabulary_without_text_can_still_end():

@@ -243,7 +243,7 @@ class _Pattern(_Regex):
         return _widest(letter) if is_excluded else _NARROWEST[letter]
 
     def in_any_case(self, ranges: Ranges) -> Ranges:
-        if self.flags >= {"i", "u"}:
+        if self.flags >= {"i", "u"} and "a" not in self.flags:
             return unicode.in_any_case(ranges, only_ascii=False, for_pydantic=True)
         return super().in_any_case(ranges)
 

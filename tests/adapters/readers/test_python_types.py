@@ -247,6 +247,12 @@ def test_case_is_ignored_as_pydantic_ignores_it(pattern):
         assert takes(f'"{char}"') == adapter.validator.isinstance_python(char), char
 
 
+def test_the_ascii_flag_still_limits_which_cases_are_ignored():
+    takes = taker(vb.Grammar.json_schema({"type": "string", "pattern": "(?u)^(?ai:k)$"}))
+    assert takes('"K"')
+    assert not takes('"\u212a"')  # the Kelvin sign
+
+
 def test_many_patterns_may_use_one_class():
     fields = {f"name{n}": (limited(str, pattern=rf"^\p{{L}}+{n}$"), "") for n in range(60)}
     takes = taker(vb.Grammar.json_schema(p.create_model("Names", **fields)))

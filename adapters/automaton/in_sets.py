@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocabridge.automaton.alphabet import Alphabet
+from vocabridge.masks import pack
 from vocabridge.tree.limits import spend
 from vocabridge.tree.terms import CharSet
 from vocabridge.vocab.cache import Cache
@@ -54,7 +55,7 @@ class InSets:
     def find(self, bounds: tuple[int, ...], column: int) -> dict[int, int]:
         """By column: this one, and any others that come with it."""
         if column >= len(self._wide):
-            packed = np.packbits(_are_members(self._narrow, bounds), bitorder="little").tobytes()
+            packed = pack(_are_members(self._narrow, bounds))
             spend(20 + len(self._narrow_spans) // 4)
             self._cache.charge(len(packed) + _INT_BYTES * len(self._narrow_spans))
             spans = enumerate(self._narrow_spans, len(self._wide))
@@ -83,7 +84,7 @@ def _are_members(numbers: NDArray[np.integer], bounds: tuple[int, ...]) -> NDArr
 
 
 def as_int(bits: NDArray[np.bool_]) -> int:
-    return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
+    return int.from_bytes(pack(bits), "little")
 
 
 def as_bits(tokens: int, count: int) -> NDArray[np.bool_]:

@@ -14,7 +14,7 @@ from vocabridge.automaton.lexemes import Lexemes
 from vocabridge.automaton.openings import Opener
 from vocabridge.automaton.recursion import substitutes_for_rules
 from vocabridge.automaton.stacks import END, AnyOf, Frame, Part, Stack, State, Thread, bottom, shared
-from vocabridge.automaton.steps import MANY_THREADS, Reading
+from vocabridge.automaton.steps import MANY_THREADS, Reading, along_word
 from vocabridge.readers.source import Source
 from vocabridge.tree.json_nodes import AnyValue
 from vocabridge.tree.limits import MAX_STEPS_FOR_A_TOKEN, limited_work, spend
@@ -55,7 +55,13 @@ class Automaton:
         """The state after some more text, which is not empty. It has no threads if the text does not fit."""
         while len(state) == 1:  # most tokens meet one lexeme at a time, by steps that are known
             [(head, stack)] = state
-            rest, left = self.lexemes.along(head, text) if isinstance(head, Term) else _along_word(head, text)
+            rest: Term | bytes | None
+            if isinstance(head, Term):
+                rest, left = self.lexemes.along(head, text)
+            elif type(head) is bytes:
+                rest, left = along_word(head, text)
+            else:
+                break
             if rest and rest is not DONE:
                 return state if rest is head else ((rest, stack),)
             following = self.expanded.get(stack)
@@ -143,12 +149,3 @@ class Automaton:
         self.cache.charge(_THREAD_BYTES // 4 * len(options))
         stack: Stack = shared(self.stacks, AnyOf, options)
         return stack
-
-
-def _along_word(head: Any, text: bytes) -> tuple[Term | bytes | None, bytes]:
-    """Like `Lexemes.along`, for a head that is plain bytes."""
-    if type(head) is not bytes:
-        return None, text
-    if text.startswith(head):
-        return DONE, text[len(head) :]
-    return head[len(text) :] if head.startswith(text) else None, b""

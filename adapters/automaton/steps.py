@@ -47,10 +47,12 @@ class Reading(limited_work):
                     self.go_on(stack, remainder)
             elif type(head) is not bytes:
                 head.read(self, stack, text)
-            elif text.startswith(head):
-                self.go_on(stack, text[len(head) :])
-            elif head.startswith(text):
-                self.reached.append((head[len(text) :], stack))
+            else:
+                rest_of_word, left = along_word(head, text)
+                if rest_of_word is DONE:
+                    self.go_on(stack, left)
+                elif rest_of_word:
+                    self.reached.append((rest_of_word, stack))
 
     def go_on(self, stack: Stack, text: bytes) -> None:
         """A lexeme has ended, and this much of the text is left."""
@@ -60,6 +62,13 @@ class Reading(limited_work):
         elif (stack, text) not in self._tried:
             self._tried.add((stack, text))
             self.read(threads, text)
+
+
+def along_word(word: bytes, text: bytes) -> tuple[Term | bytes | None, bytes]:
+    """What is left of the word and the text when either ends: `DONE` if the word does, and None if they differ."""
+    if text.startswith(word):
+        return DONE, text[len(word) :]
+    return word[len(text) :] if word.startswith(text) else None, b""
 
 
 def read_alone(automaton: Follower, state: State, text: bytes) -> tuple[State, list[bytes]]:

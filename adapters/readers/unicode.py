@@ -10,6 +10,7 @@ import numpy as np
 from vocabridge.tree import charsets
 from vocabridge.tree.charsets import Ranges
 from vocabridge.tree.limits import spend, spend_once
+from vocabridge.tree.nodes import ANY
 from vocabridge.vocab.cache import Cache
 
 ASCII_CLASSES = {
@@ -75,7 +76,7 @@ def _ask_pydantic(escape: str) -> Ranges:
     characters, members = _characters(charsets.LAST + 1), []
     # Each halving copies the text again, so it starts from blocks, most of which need none.
     starts = range(0, len(characters), _BLOCK)
-    unsorted = [span for start in starts for span in charsets.within(charsets.invert(()), start, start + _BLOCK - 1)]
+    unsorted = [span for start in starts for span in charsets.within(ANY.ranges, start, start + _BLOCK - 1)]
     while unsorted:
         low, high = unsorted.pop()
         text, middle = characters[low : high + 1], (low + high) // 2

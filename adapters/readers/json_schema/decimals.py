@@ -105,7 +105,7 @@ def _digit_by_digit(low: str, high: str, before_point: int, places: int) -> Node
     first, last = int(low[0]), int(high[0])
     zeros, nines = "0" * (len(low) - 1), "9" * (len(low) - 1)
     spans = [(first, first, low[1:], nines), (first + 1, last - 1, zeros, nines), (last, last, zeros, high[1:])]
-    options = [
+    options = [  # a generator would add a frame to the stack for each digit
         seq(_DIGITS[least, most], _between(lower, upper, before_point - 1, places))
         for least, most, lower, upper in ([(first, last, low[1:], high[1:])] if first == last else spans)
         if least <= most
